@@ -1,0 +1,97 @@
+"""Gaussian beliefs and their conjugate update, with closed forms for stacks of 2 x 2 matrices."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax.lax import linalg
+from jaxtyping import Array, Float
+
+
+class Gaussian(NamedTuple):
+    mean: Float[Array, "... n"]
+    covariance: Float[Array, "... n n"]
+
+
+def invert(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:
+    """The inverse of a positive definite matrix."""
+    root = linalg.triangular_solve(linalg.cholesky(matrix), jnp.eye(len(matrix)), left_side=True, lower=True)
+    return root.T @ root
+
+
+def condition(
+    prior_mean: Float[Array, " n"],
+    prior_precision: Float[Array, "n n"],
+    design: Float[Array, "points 2 n"],
+    observed: Gaussian,
+) -> Gaussian:
+    """The posterior of x given independent planar ``y_i ~ N(A_i x, S_i)`` (Martins et al. 2012, eqs. 22-23).
+
+    covariance = (P + sum A' S^-1 A)^-1 and mean = m + covariance sum A' S^-1 (y - A m).
+    """
+    weighted = product(inverse2(observed.covariance), design).reshape(-1, len(prior_mean))
+    rows = design.reshape(weighted.shape)
+    covariance = invert(prior_precision + rows.T @ weighted)
+    return Gaussian(prior_mean + covariance @ ((observed.mean.ravel() - rows @ prior_mean) @ weighted), covariance)
+
+
+def fuse(observations: Gaussian) -> Gaussian:
+    """One planar observation that says what all of those along the first axis say."""
+    if len(observations.mean) == 1:
+        return Gaussian(observations.mean[0], observations.covariance[0])
+    precision = inverse2(observations.covariance)
+    covariance = inverse2(precision.sum(0))
+    return Gaussian(apply(covariance, apply(precision, observations.mean).sum(0)), covariance)
+
+
+def planar_log_density(offset: Float[Array, "... 2"], covariance: Float[Array, "... 2 2"]) -> Array:
+    return -0.5 * (mahalanobis(offset, covariance) + jnp.log(determinant2(covariance))) - jnp.log(2 * jnp.pi)
+
+
+# The rest serves NumPy and JAX arrays alike. Written out, these fuse; LAPACK would loop over the stack.
+
+
+def product(left: Any, right: Any) -> Any:
+    return left[..., :, :1] * right[..., :1, :] + left[..., :, 1:] * right[..., 1:, :]
+
+
+def apply(matrix: Any, vector: Any) -> Any:
+    return product(matrix, vector[..., None])[..., 0]
+
+
+def sandwich(outer: Any, inner: Any) -> Any:
+    return product(product(outer, inner), outer.mT)
+
+
+def determinant2(matrix: Any) -> Any:
+    return matrix[..., 0, 0] * matrix[..., 1, 1] - matrix[..., 0, 1] * matrix[..., 1, 0]
+
+
+def trace2(matrix: Any) -> Any:
+    return matrix[..., 0, 0] + matrix[..., 1, 1]
+
+
+def isotropic(variance: Any) -> Any:
+    return variance[..., None, None] * variance.__array_namespace__().eye(2, dtype=variance.dtype)
+
+
+def inverse2(matrix: Any) -> Any:
+    return (isotropic(trace2(matrix)) - matrix) / determinant2(matrix)[..., None, None]
+
+
+def sqrt2(matrix: Any) -> Any:
+    root = determinant2(matrix) ** 0.5
+    return (matrix + isotropic(root)) / ((trace2(matrix) + 2 * root) ** 0.5)[..., None, None]
+
+
+def mahalanobis(offset: Any, covariance: Any) -> Any:
+    """The squared distance."""
+    return (offset * apply(inverse2(covariance), offset)).sum(-1)
+
+
+def floor2(matrix: Float[Array, "... 2 2"], least: float) -> Float[Array, "... 2 2"]:
+    """Raise the eigenvalues of symmetric matrices to at least ``least``."""
+    middle = trace2(matrix) / 2
+    traceless = matrix - isotropic(middle)
+    radius = jnp.sqrt(traceless[..., 0, 0] ** 2 + traceless[..., 0, 1] ** 2 + 1e-20)
+    high, low = jnp.maximum(middle + radius, least), jnp.maximum(middle - radius, least)
+    return isotropic((high + low) / 2) + traceless * ((high - low) / (2 * radius))[..., None, None]

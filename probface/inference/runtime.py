@@ -1,0 +1,54 @@
+"""How the numerical core is compiled, cached and spread over devices."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import jax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from platformdirs import user_cache_path
+
+from probface.errors import ProbfaceError
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@functools.cache
+def enable_cache() -> None:
+    """Keep compiled code between processes, unless the user has set up JAX's cache already."""
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        jax.config.update("jax_compilation_cache_dir", str(user_cache_path("probface")))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def compiled(*static: str) -> Callable[[F], F]:
+    """``jax.jit`` with full-precision matrix products: a GPU's reduced default spoils covariances."""
+
+    def decorate(function: F) -> F:
+        @functools.wraps(function)
+        def precise(*args: Any, **kwargs: Any) -> Any:
+            enable_cache()
+            with jax.default_matmul_precision("highest"):
+                return function(*args, **kwargs)
+
+        return cast(F, jax.jit(precise, static_argnames=static))
+
+    return decorate
+
+
+def spread(tree: Any) -> Any:
+    """Share the arrays' first axis among the devices, where there are several and it divides."""
+    devices = jax.local_devices()
+    if len(devices) == 1 or len(jax.tree.leaves(tree)[0]) % len(devices):
+        return tree
+    return jax.device_put(tree, NamedSharding(Mesh(devices, ("batch",)), PartitionSpec("batch")))
+
+
+def check_count(name: str, value: int, least: int, most: int) -> int:
+    if not hasattr(value, "__index__") or not least <= value <= most:
+        raise ProbfaceError(f"{name} must be a whole number from {least:,} to {most:,}, not {value!r}")
+    return int(value)
+
+
+def check_seed(seed: int) -> int:
+    return check_count("seed", seed, 0, 2**31 - 1)
