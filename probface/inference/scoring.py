@@ -23,13 +23,13 @@ def fit_logistic(features: np.ndarray, labels: np.ndarray, ridge: float, balance
     share = labels.mean()
     weights = np.where(labels, 0.5, 0.5 * share / (1 - share)) if balanced else np.ones(len(labels))
     penalty = np.diag([*[ridge] * features.shape[1], 1e-6])
-    fitted = np.zeros(design.shape[1])
+    fitted = np.append(np.zeros(features.shape[1]), np.log((weights @ labels + 0.5) / (weights @ ~labels + 0.5)))
     for _ in range(50):
         probability = sigmoid(design @ fitted)
         curvature = (design.T * (weights * probability * (1 - probability))) @ design + penalty
         step = np.linalg.solve(curvature, design.T @ (weights * (labels - probability)) - penalty @ fitted)
         fitted += step / max(1, np.abs(step).max() / 3)
-        if np.abs(step).max() < 1e-5:
+        if np.abs(step).max() < 1e-4:
             break
     slopes = fitted[:-1] / spread
     return np.append(slopes, fitted[-1] - slopes @ centre)

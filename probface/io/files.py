@@ -27,8 +27,7 @@ def list_files(folder: PathLike, pattern: str = "*") -> list[Path]:
         (
             path
             for path in folder.glob(pattern)
-            if path.is_file()
-            and not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
+            if path.is_file() and not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
         ),
         key=natural_key,
     )

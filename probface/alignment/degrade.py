@@ -1,0 +1,22 @@
+"""Covering and blurring a labelled face, to calibrate and to test on harder images."""
+
+import cv2
+import numpy as np
+
+from probface.alignment.geometry import bounding_box
+
+
+def cover(pixels: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Paint over a random quarter of the face's box; also say which points that hides."""
+    box = bounding_box(points)
+    low = box[:2] + rng.uniform(0, 0.5, 2) * box[2:]
+    high = low + box[2:] / 2
+    (left, top), (right, bottom) = np.maximum([low, high], 0).round().astype(int)
+    covered = pixels.copy()
+    covered[top:bottom, left:right] = rng.integers(256)
+    return covered, ((points >= low) & (points < high)).all(1)
+
+
+def blur(pixels: np.ndarray, points: np.ndarray, share: float = 0.03) -> np.ndarray:
+    """A Gaussian blur whose sd is a share of the face's width."""
+    return cv2.GaussianBlur(pixels, (0, 0), share * bounding_box(points)[2])

@@ -1,0 +1,131 @@
+"""The jitted fit: response maps, a local strategy and a global update, until the shape settles."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from probface.alignment import local
+from probface.alignment.geometry import Similarity, fit_similarity, linear_part
+from probface.alignment.model import AlignmentModel, Settings
+from probface.alignment.shape import PointDistribution
+from probface.alignment.updates import METHODS, SHAPE, Estimate, first_estimate
+from probface.inference import gaussian, wishart
+from probface.inference.gaussian import Gaussian, isotropic
+from probface.inference.runtime import compiled
+from probface.inference.wishart import NormalInverseWishart
+
+# The fit has settled once the landmarks move less than this, in mesh units.
+TOLERANCE = 2.5e-3
+
+
+class Memory(NamedTuple):
+    """What one frame's fit hands to the next."""
+
+    shape: Float[Array, " modes"]
+    belief: NormalInverseWishart
+    keep: Float[Array, ""]  # the share of the belief that outlasts the time between them
+
+
+class Fit(NamedTuple):
+    """One face's fit, in the mesh coordinates of its crop."""
+
+    landmarks: Float[Array, "landmarks 2"]
+    covariance: Float[Array, "landmarks 2 2"]  # calibrated
+    raw_covariance: Float[Array, "landmarks 2 2"]
+    shape: Float[Array, " modes"]
+    observed: Gaussian
+    symptoms: Float[Array, " 3"]
+    log_odds: Float[Array, ""]
+    path: Float[Array, "steps landmarks 2"]
+    iterations: Array
+    memory: Memory | None
+
+
+class _Loop(NamedTuple):
+    estimate: Estimate
+    observed: Gaussian
+    peaks: Array
+    path: Array
+    iterations: Array
+
+
+def anchor(mesh: PointDistribution, settings: Settings) -> NormalInverseWishart:
+    """The belief about shapes before any are seen: it expects the PCA prior."""
+    return wishart.anchored(jnp.zeros_like(mesh.variances), mesh.variances, settings.mean_count, settings.scatter_count)
+
+
+def linearise(mesh: PointDistribution, observed: Gaussian) -> tuple[Gaussian, Array]:
+    """The observation of ``Psi q + Phi b``, with the residual summed out, and that basis."""
+    turn = linear_part(fit_similarity(mesh.mean, observed.mean).factor)
+    noise = observed.covariance + isotropic(mesh.residual_variance)
+    return Gaussian(observed.mean - mesh.mean, noise), mesh.basis(turn)
+
+
+def landmark_posterior(mesh: PointDistribution, observed: Gaussian, parameters: Gaussian) -> Gaussian:
+    """Each landmark's posterior: the subspace's answer, moved by the residual that the observation supports."""
+    offset, basis = linearise(mesh, observed)
+    explained = basis @ parameters.mean
+    within = ((basis @ parameters.covariance)[:, :, None] * basis[:, None]).sum(-1)
+    gain = mesh.residual_variance[:, None, None] * gaussian.inverse2(offset.covariance)
+    rest = jnp.eye(2) - gain
+    covariance = gaussian.sandwich(rest, within) + mesh.residual_variance[:, None, None] * rest
+    return Gaussian(mesh.mean + explained + gaussian.apply(gain, offset.mean - explained), covariance)
+
+
+def _fit_one(model: AlignmentModel, settings: Settings, prepared: Array, memory: Memory | None) -> Fit:
+    mesh, method = model.mesh, METHODS[settings.method]
+    shape, belief = jnp.zeros_like(mesh.variances), anchor(mesh, settings)
+    if memory is not None:
+        shape, belief = memory.shape, wishart.forget(memory.belief, belief, memory.keep)
+
+    def iterate(loop: _Loop) -> _Loop:
+        current = loop.path[loop.iterations]
+        responses = model.detector.respond(prepared, fit_similarity(mesh.mean, current), current)
+        mean, covariance = local.observe_landmarks(responses, settings.local, current, loop.iterations)
+        observed = Gaussian(mean, settings.noise_scale * covariance)
+        estimate = method.update(loop.estimate, *linearise(mesh, observed), mesh)
+        path = loop.path.at[loop.iterations + 1].set(landmark_posterior(mesh, observed, estimate.parameters).mean)
+        return _Loop(estimate, observed, responses.maps.max((1, 2)).mean(0), path, loop.iterations + 1)
+
+    def moving(loop: _Loop) -> Array:
+        annealing = local.STEPS_PER_LEVEL * len(local.BANDWIDTHS) if settings.local == "kde-h" else 1
+        step = jnp.linalg.norm(loop.path[loop.iterations] - loop.path[loop.iterations - 1], axis=-1).mean()
+        return (loop.iterations < settings.iterations) & ((loop.iterations < annealing) | (step > TOLERANCE))
+
+    start = mesh.mean + mesh.modes @ shape
+    unseen = Gaussian(start, isotropic(mesh.residual_variance))
+    path = jnp.stack([start] * (settings.iterations + 1))
+    loop = _Loop(first_estimate(method, mesh, shape, belief), unseen, start[:, 0], path, jnp.int32(0))
+    loop = iterate(loop) if settings.iterations == 1 else jax.lax.while_loop(moving, iterate, loop)
+
+    observed, parameters = loop.observed, loop.estimate.parameters
+    landmarks, raw = landmark_posterior(mesh, observed, parameters)
+    turn = linear_part(fit_similarity(mesh.mean, landmarks).factor)
+    # Without a face the maps are wide and low, and no plausible shape agrees with them.
+    symptoms = jnp.log(
+        jnp.stack([
+            gaussian.determinant2(observed.covariance) / gaussian.determinant2(turn) ** 2,
+            loop.peaks + 1e-6,
+            1 + gaussian.mahalanobis(observed.mean - landmarks, observed.covariance),
+        ])
+    ).mean(1)  # fmt: skip
+    log_odds = symptoms @ model.calibration.confidence[:-1] + model.calibration.confidence[-1]
+    shape = parameters.mean[SHAPE]
+    if memory is not None:
+        memory = memory._replace(shape=shape, belief=wishart.observe(belief, shape))
+    covariance = model.calibration.covariance(raw, turn[None])
+    return Fit(landmarks, covariance, raw, shape, observed, symptoms, log_odds, loop.path, loop.iterations, memory)
+
+
+@compiled("settings")
+def fit_crops(model: AlignmentModel, settings: Settings, crops: Array, memory: Memory | None) -> Fit:
+    """Fit a batch of crops, each cut so that its face is near the mean mesh."""
+    return jax.vmap(lambda *one: _fit_one(model, settings, *one))(model.detector.prepare(crops), memory)
+
+
+@compiled()
+def response_maps(model: AlignmentModel, crop: Array, landmarks: Array) -> local.Responses:
+    pose: Similarity = fit_similarity(model.mesh.mean, landmarks)
+    return model.detector.respond(model.detector.prepare(crop[None])[0], pose, landmarks)

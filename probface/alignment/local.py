@@ -1,0 +1,131 @@
+"""Local strategies: each turns response maps into Gaussian observations of the landmarks."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from probface.alignment.geometry import Similarity, linear_part
+from probface.inference.gaussian import (
+    Gaussian,
+    apply,
+    determinant2,
+    floor2,
+    fuse,
+    inverse2,
+    isotropic,
+    sandwich,
+    sqrt2,
+)
+
+# The paper's schedule of kernel variances, in cells squared.
+BANDWIDTHS = (15.0, 10.0, 5.0, 2.0)
+STEPS_PER_LEVEL = 2
+
+Maps = Float[Array, "rows columns landmarks"]
+Cells = Float[Array, "landmarks 2"]
+
+
+class Responses(NamedTuple):
+    """What every local detector gives: how likely each landmark is to lie in each cell of its map."""
+
+    maps: Float[Array, "detectors rows columns landmarks"]
+    corners: Cells  # of each map, in cells
+    to_mesh: Similarity  # from cells
+    blur: float  # variance that the detector adds to every map, in cells squared
+    floor: float  # the least variance that a map can express
+
+
+def moments(maps: Maps) -> Gaussian:
+    """Each map's mean and covariance, dividing by its mass d (the paper's d - 1 is mostly negative)."""
+    rows, columns, landmarks = maps.shape
+    middle = jnp.array([columns - 1, rows - 1]) / 2
+    y, x = jnp.indices((rows, columns)).reshape(2, -1) - middle[::-1, None]
+    sums = jnp.stack([jnp.ones_like(x), x, y, x * x, x * y, x * y, y * y]) @ maps.reshape(-1, landmarks)
+    scaled = (sums[1:] / (sums[0] + 1e-30)).T
+    mean = scaled[:, :2]
+    return Gaussian(mean + middle, scaled[:, 2:].reshape(-1, 2, 2) - mean[:, :, None] * mean[:, None, :])
+
+
+def peak_response(maps: Maps, current: Cells, iteration: Array) -> Gaussian:
+    """WPR (eq. 7): the best cell, trusted as much as it is high."""
+    flat = maps.reshape(-1, maps.shape[-1])
+    row, column = jnp.divmod(flat.argmax(0), maps.shape[1])
+    return Gaussian(jnp.stack([column, row], -1).astype(maps.dtype), isotropic(1 / jnp.maximum(flat.max(0), 1e-4)))
+
+
+def gaussian_response(maps: Maps, current: Cells, iteration: Array) -> Gaussian:
+    """GR (eq. 8): one Gaussian for the whole map."""
+    return moments(maps)
+
+
+def kernel_density(maps: Maps, current: Cells, iteration: Array) -> Gaussian:
+    """KDE (eq. 9): the mode that annealed mean-shift reaches from the current estimate."""
+    return _mean_shift(maps, current, jnp.repeat(jnp.array(BANDWIDTHS), 2))
+
+
+def hierarchical_kernel_density(maps: Maps, current: Cells, iteration: Array) -> Gaussian:
+    """KDE-H (section 3.4): the bandwidth shrinks between global updates instead of within one."""
+    level = jnp.minimum(iteration // STEPS_PER_LEVEL, len(BANDWIDTHS) - 1)
+    return _mean_shift(maps, current, jnp.full(4, jnp.array(BANDWIDTHS)[level]))
+
+
+def _mean_shift(maps: Maps, start: Cells, bandwidths: Array) -> Gaussian:
+    cells, by_landmark = jnp.arange(len(maps), dtype=maps.dtype), maps.transpose(2, 0, 1) + 1e-12
+
+    def shift(point: Cells, bandwidth: Array) -> tuple[Cells, None]:
+        # The kernel is a row times a column, so the weighted sums are two small matrix products.
+        kernel = jnp.exp(-((cells - point[..., None]) ** 2) / (2 * bandwidth))
+        across, down = jnp.stack([kernel, kernel * cells], 2).swapaxes(0, 1)
+        sums = down @ by_landmark @ across.mT
+        return jnp.stack([sums[:, 0, 1], sums[:, 1, 0]], -1) / sums[:, 0, :1], None
+
+    mode, _ = jax.lax.scan(shift, start.clip(0, len(cells) - 1), bandwidths)
+    whole = moments(maps)
+    gap = whole.mean - mode
+    return Gaussian(mode, whole.covariance + gap[:, :, None] * gap[:, None, :])
+
+
+def gaussian_mixture(maps: Maps, current: Cells, iteration: Array) -> Gaussian:
+    """GMM3: three Gaussians fitted by EM, each weighted by how well it explains the current estimate."""
+    whole, turns = moments(maps), 2 * jnp.pi * jnp.arange(3) / 3
+    spread = floor2(whole.covariance, 0.5) / 2
+    starts = whole.mean + apply(sqrt2(spread), jnp.stack([jnp.cos(turns), jnp.sin(turns)], -1)[:, None])
+
+    def shares(x: Array, y: Array, parts: Gaussian, log_mass: Array) -> Array:
+        precision, dx, dy = inverse2(parts.covariance), x - parts.mean[..., 0], y - parts.mean[..., 1]
+        distance = precision[..., 0, 0] * dx**2 + 2 * precision[..., 0, 1] * dx * dy + precision[..., 1, 1] * dy**2
+        density = jnp.exp(log_mass + (jnp.log(determinant2(precision)) - distance) / 2) + 1e-30
+        return density / (density[..., :1, :] + density[..., 1:2, :] + density[..., 2:, :])
+
+    def improve(_: Array, mixture: tuple[Gaussian, Array]) -> tuple[Gaussian, Array]:
+        y, x = jnp.indices(maps.shape[:2])[..., None, None]
+        owned = shares(x, y, *mixture) * maps[:, :, None]
+        mean, covariance = moments(owned.reshape(*maps.shape[:2], -1))
+        parts = Gaussian(mean.reshape(3, -1, 2), floor2(covariance.reshape(3, -1, 2, 2), 0.5))
+        return parts, jnp.log(owned.sum((0, 1)) + 1e-30)
+
+    first = Gaussian(starts, jnp.stack([spread] * 3)), jnp.zeros((3, maps.shape[-1]))
+    parts, log_mass = jax.lax.fori_loop(0, 4, improve, first)
+    weights = shares(*current.T, parts, log_mass)[..., None, None] + 1e-6
+    return fuse(Gaussian(parts.mean, parts.covariance / weights))
+
+
+STRATEGIES: dict[str, Callable[[Maps, Cells, Array], Gaussian]] = {
+    "wpr": peak_response,
+    "gr": gaussian_response,
+    "kde": kernel_density,
+    "kde-h": hierarchical_kernel_density,
+    "gmm3": gaussian_mixture,
+}
+
+
+def observe_landmarks(responses: Responses, strategy: str, landmarks: Cells, iteration: Array) -> Gaussian:
+    """Apply a strategy to each detector's maps, and fuse the results in mesh coordinates."""
+    current = responses.to_mesh.inverse()(landmarks) - responses.corners
+    seen = jax.vmap(STRATEGIES[strategy], (0, None, None))(responses.maps, current, iteration)
+    seen = fuse(Gaussian(seen.mean, floor2(seen.covariance - responses.blur * jnp.eye(2), responses.floor)))
+    turn = linear_part(jnp.asarray(responses.to_mesh.factor))
+    return Gaussian(responses.to_mesh(seen.mean + responses.corners), sandwich(turn, seen.covariance))

@@ -1,0 +1,58 @@
+"""A trained alignment model, and its file."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+
+from probface.alignment.calibration import Calibration
+from probface.alignment.geometry import Similarity
+from probface.alignment.mosse import Mosse
+from probface.alignment.network import Network
+from probface.alignment.shape import PointDistribution
+from probface.io import archive
+from probface.io.files import PathLike
+
+
+class Settings(NamedTuple):
+    """How a model is fitted. They are compiled into the fit."""
+
+    method: str = "basm"
+    local: str = "gr"
+    iterations: int = 1
+    noise_scale: float = 1.0  # multiplies the observations' covariance
+    mean_count: float = 1.0  # how many samples the PCA prior is worth, for the mean
+    scatter_count: float = 10.0  # and for the covariance
+
+
+class AlignmentModel(NamedTuple):
+    mesh: PointDistribution
+    detector: Mosse | Network
+    calibration: Calibration
+    start: Similarity  # where this markup's mesh sits in a face box
+
+
+def save_model(path: PathLike, model: AlignmentModel, settings: Settings, recipe: Mapping[str, Any]) -> None:
+    detector = model.detector
+    if isinstance(detector, Network):
+        arrays, layout = archive.nest("network", detector.weights), {"crop_size": detector.crop_size}
+    else:
+        arrays = archive.nest("mosse", {name: getattr(detector, name) for name in ("filters", "slopes", "offsets")})
+        layout = {"channels": detector.channels}  # type: ignore[dict-item]
+    for name in ("mesh", "calibration", "start"):
+        arrays |= archive.nest(name, getattr(model, name)._asdict())
+    archive.save(path, "aligner", arrays, {"detector": layout, "settings": settings._asdict(), "recipe": recipe})
+
+
+def load_model(model: PathLike) -> tuple[AlignmentModel, Settings]:
+    with archive.load(archive.locate(model), "aligner") as (arrays, metadata):
+        layout = metadata["detector"]
+        detector: Mosse | Network
+        if "channels" in layout:
+            detector = Mosse(**archive.unnest("mosse", arrays), channels=tuple(layout["channels"]))
+        else:
+            detector = Network(archive.unnest("network", arrays), layout["crop_size"])
+        mesh = PointDistribution(**archive.unnest("mesh", arrays))
+        calibration = Calibration(**archive.unnest("calibration", arrays))
+        start = Similarity(**{name: complex(value) for name, value in archive.unnest("start", arrays).items()})
+        return AlignmentModel(*jax.device_put((mesh, detector, calibration)), start), Settings(**metadata["settings"])

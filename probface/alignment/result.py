@@ -1,0 +1,185 @@
+"""The posterior of one face's landmarks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from probface.alignment.fit import response_maps
+from probface.alignment.geometry import Similarity, bounding_box, crop_frame, fit_similarity, linear_part
+from probface.alignment.local import Responses
+from probface.alignment.model import AlignmentModel, Settings
+from probface.errors import ProbfaceError
+from probface.inference import student
+from probface.inference.gaussian import mahalanobis, product, sqrt2
+from probface.inference.runtime import check_count, check_seed
+from probface.io.images import ImageLike, read_image
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from xarray import DataTree
+
+MAX_DRAWS = 1_000_000
+DIMS = {"landmarks": ["landmark", "axis"], "shape": ["mode"], "pose": ["pose_parameter"]}
+COORDS = {"axis": ["x", "y"], "pose_parameter": ["x", "y", "size", "roll"]}
+
+
+class Trace(NamedTuple):
+    """What lies behind an alignment."""
+
+    name: str
+    model: AlignmentModel
+    settings: Settings
+    crop: np.ndarray
+    frame: Similarity  # from the crop's mesh coordinates to the image
+    fits: Any  # the whole batch's; slicing every field for every face would cost more than the update
+    row: int
+
+    @property
+    def fit(self) -> Any:
+        return jax.tree.map(lambda part: part[self.row], self.fits)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Alignment:
+    """Where a face's landmarks are: a multivariate Student-t posterior, in image pixels."""
+
+    landmarks: np.ndarray
+    covariance: np.ndarray
+    confidence: float
+    pose: Similarity
+    trace: Trace
+
+    def __repr__(self) -> str:
+        box = ", ".join(f"{value:.0f}" for value in self.box)
+        sd = np.sqrt(np.median(np.trace(self.covariance, axis1=1, axis2=2)) / 2)
+        return (
+            f"Alignment({len(self.landmarks)} landmarks, box=({box}), sd={sd:.2f} px, confidence={self.confidence:.3f})"
+        )
+
+    @property
+    def box(self) -> np.ndarray:
+        """``(x, y, width, height)`` round the landmarks."""
+        return bounding_box(self.landmarks)
+
+    @property
+    def log_odds(self) -> float:
+        """The confidence on a scale that does not saturate."""
+        return float(self.trace.fits.log_odds[self.trace.row])
+
+    @property
+    def dof(self) -> float:
+        """The Student-t's degrees of freedom."""
+        return float(self.trace.model.calibration.dof)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"model": self.trace.name, **self.trace.settings._asdict()}
+
+    @property
+    def joint_covariance(self) -> np.ndarray:
+        """The covariance of ``landmarks.ravel()``: x0, y0, x1, y1 and so on."""
+        root = joint_root(self.trace.model, self.landmarks, self.covariance)
+        return root @ root.T
+
+    @property
+    def iterations(self) -> np.ndarray:
+        """The landmarks at the start and after each iteration on the last crop."""
+        fit = self.trace.fit
+        return self.trace.frame(fit.path[: fit.iterations + 1])
+
+    @property
+    def responses(self) -> Responses:
+        """The response maps round the fitted landmarks."""
+        return jax.device_get(response_maps(self.trace.model, self.trace.crop, self.trace.fit.landmarks))
+
+    def sample(self, draws: int = 1000, seed: int = 0) -> np.ndarray:
+        """Joint draws of all landmarks, ``(draws, landmarks, 2)``."""
+        rng = np.random.default_rng(check_seed(seed))
+        return draw_landmarks(self.trace.model, self.landmarks, self.covariance, draws, rng)
+
+    def contains(self, points: ArrayLike, probability: float = 0.9) -> np.ndarray:
+        """Which points lie inside their landmark's credible ellipse."""
+        points = np.asarray(points, float)
+        if points.shape[-2:] != self.landmarks.shape:
+            raise ProbfaceError(f"points need the shape {self.landmarks.shape}, not {points.shape}")
+        return mahalanobis(points - self.landmarks, self.covariance) <= self._radius_squared(probability)
+
+    def ellipses(self, probability: float = 0.9) -> np.ndarray:
+        """For each landmark, the 2 x 2 matrix that takes the unit circle to its credible ellipse."""
+        return sqrt2(self.covariance * self._radius_squared(probability))
+
+    def _radius_squared(self, probability: float) -> float:
+        if not 0 < probability < 1:
+            raise ProbfaceError(f"probability must lie between 0 and 1, not {probability!r}")
+        return student.radius_squared(probability, self.dof)
+
+    def to_arviz(self, draws: int = 1000, seed: int = 0, chains: int = 4) -> DataTree:
+        """Independent draws of the landmarks, and of the shape and pose that they imply."""
+        from probface.reporting.trees import to_tree
+
+        landmarks = self.sample(chains * draws, seed).reshape(chains, draws, -1, 2)
+        attrs = {**self.settings, "seed": seed, "confidence": self.confidence}
+        return to_tree({"posterior": decompose(self.trace.model, landmarks)}, DIMS, COORDS, attrs)
+
+    def plot(self, ax: Axes | None = None, image: ImageLike | None = None, probability: float = 0.9) -> Axes:
+        """Landmarks and credible ellipses, over ``image`` or, on empty axes, over the fitted crop."""
+        from probface.reporting import landmarks as plots
+
+        return plots.plot_ellipses(self._backdrop(ax, image), self.landmarks, self.ellipses(probability))
+
+    def plot_iterations(self, ax: Axes | None = None, image: ImageLike | None = None) -> Axes:
+        """Each landmark's path from the start to the fit."""
+        from probface.reporting import landmarks as plots
+
+        return plots.plot_paths(self._backdrop(ax, image), self.iterations)
+
+    def plot_responses(self) -> Figure:
+        """Every landmark's response map, with the fitted position."""
+        from probface.reporting import landmarks as plots
+
+        responses = self.responses
+        fitted = responses.to_mesh.inverse()(self.trace.fit.landmarks) - responses.corners
+        return plots.plot_maps(np.asarray(responses.maps).mean(0), fitted)
+
+    def _backdrop(self, ax: Axes | None, image: ImageLike | None) -> Axes:
+        from probface.reporting import landmarks as plots
+
+        if image is not None:
+            return plots.show_image(ax, read_image(image))
+        if ax is not None and ax.images:
+            return ax
+        detector = self.trace.model.detector
+        to_image = self.trace.frame.after(crop_frame(detector.crop_size, detector.crop_unit).inverse())
+        return plots.show_image(ax, self.trace.crop, to_image.matrix)
+
+
+def joint_root(model: AlignmentModel, landmarks: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    """A square root of the joint covariance: the held-out errors' correlation, at this face's scales."""
+    factor = fit_similarity(np.asarray(model.mesh.mean, float), landmarks).factor
+    scales = product(sqrt2(covariance), linear_part(factor / abs(factor)))
+    rows = np.asarray(model.calibration.correlation_root, float).reshape(len(landmarks), 2, -1)
+    return product(scales, rows).reshape(landmarks.size, -1)
+
+
+def draw_landmarks(
+    model: AlignmentModel, landmarks: np.ndarray, covariance: np.ndarray, draws: int, rng: np.random.Generator
+) -> np.ndarray:
+    draws = check_count("draws", draws, 1, MAX_DRAWS)
+    errors = student.sample(joint_root(model, landmarks, covariance), float(model.calibration.dof), draws, rng)
+    return landmarks + errors.reshape(draws, -1, 2)
+
+
+def decompose(model: AlignmentModel, landmarks: np.ndarray) -> dict[str, np.ndarray]:
+    """Landmarks with their pose, and their shape in standard deviations of each mode."""
+    mean, modes, variances, _ = (np.asarray(part, float) for part in model.mesh)
+    with np.errstate(invalid="ignore"):  # a track has no landmarks where it found no face
+        pose = fit_similarity(mean, landmarks)
+        shape = np.tensordot(pose.inverse()(landmarks) - mean, modes) / np.sqrt(variances)
+    parameters = np.stack([pose.shift.real, pose.shift.imag, abs(pose.factor), np.angle(pose.factor)], -1)
+    return {"landmarks": landmarks, "shape": shape, "pose": parameters}

@@ -1,0 +1,122 @@
+"""Random changes that teach a network to see through pose, light, blur, noise and occlusion."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from probface.alignment.geometry import Similarity, fit_similarity
+from probface.io.datasets import LabelledFace
+from probface.io.images import read_image, to_grey
+from probface.io.progress import progress
+
+
+class Portrait(NamedTuple):
+    """A labelled face with its surroundings, small enough to keep thousands in memory."""
+
+    pixels: np.ndarray
+    points: np.ndarray
+
+
+def load_portraits(faces: Sequence[LabelledFace], face_size: float) -> list[Portrait]:
+    portraits = []
+    for face in progress(faces, "reading faces"):
+        image = read_image(face.image)
+        size = np.nanmax(np.nanmax(face.points, 0) - np.nanmin(face.points, 0))
+        low = np.clip(np.nanmin(face.points, 0) - 0.7 * size, 0, np.array(image.shape[1::-1]) - 1).astype(int)
+        high = np.maximum(np.nanmax(face.points, 0) + 0.7 * size, low + 1).astype(int)
+        region = image[low[1] : high[1], low[0] : high[0]]
+        shape = np.maximum(np.rint(np.array(region.shape[1::-1]) * min(1, face_size / size)), 1)
+        pixels = cv2.resize(region, (int(shape[0]), int(shape[1])), interpolation=cv2.INTER_AREA)
+        portraits.append(Portrait(pixels, (face.points - low + 0.5) * shape / region.shape[1::-1] - 0.5))
+    return portraits
+
+
+def pose_of(mean: np.ndarray, points: np.ndarray) -> Similarity:
+    """The mesh's pose in the image, from the points that are labelled."""
+    known = ~np.isnan(points[:, 0])
+    return fit_similarity(mean[known], points[known])
+
+
+def mirrored(portrait: Portrait, order: np.ndarray) -> Portrait:
+    return Portrait(cv2.flip(portrait.pixels, 1), portrait.points[order] * (-1, 1) + (portrait.pixels.shape[1] - 1, 0))
+
+
+def random_grey(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    if pixels.ndim == 2 or rng.random() < 0.5:
+        return to_grey(pixels)
+    return cv2.transform(pixels, rng.dirichlet(np.ones(3))[None])
+
+
+def smooth_field(rng: np.random.Generator, size: int, knots: int, channels: int = 1) -> np.ndarray:
+    coarse = rng.standard_normal((knots, knots, channels), np.float32)
+    return cv2.resize(coarse, (size, size), interpolation=cv2.INTER_CUBIC)
+
+
+def random_view(
+    portrait: Portrait, to_image: Similarity, size: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """A crop under a random stretch and a smooth warp, which invents new face shapes, and its points."""
+    pixels, points = random_grey(portrait.pixels, rng), portrait.points
+    if rng.random() < 0.12:  # the image's border cuts the face
+        axis, share = rng.integers(2), rng.uniform(0, 0.35)
+        low, high = np.nanmin(points[:, axis]), np.nanmax(points[:, axis])
+        index = np.arange(pixels.shape[1 - axis])
+        kept = (low + share * (high - low), None) if rng.random() < 0.5 else (None, high - share * (high - low))
+        pixels = pixels.take(index.clip(*kept).astype(int), axis=1 - axis, mode="clip")
+
+    centre = (size - 1) / 2
+    linear = to_image.matrix[:, :2] @ (np.eye(2) + rng.normal(0, 0.04, (2, 2)))
+    affine = np.column_stack([linear, to_image.matrix @ (centre, centre, 1) - linear @ (centre, centre)])
+    warp = smooth_field(rng, size, 4, 2) * np.float32(rng.uniform(0, 0.022) * size)
+    grid = np.indices((size, size), np.float32)[::-1].transpose(1, 2, 0)
+    crop = cv2.remap(
+        pixels, cv2.transform(grid + warp, affine), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
+    )  # type: ignore[call-overload]
+
+    # The warp says where each pixel comes from; iterating inverts it at the landmarks.
+    unwarped = np.linalg.solve(linear, (points - affine[:, 2]).T).T.astype(np.float32)[None]
+    moved = unwarped
+    for _ in range(3):
+        moved = unwarped - cv2.remap(
+            warp, np.nan_to_num(moved), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
+        )  # type: ignore[call-overload]
+    return crop, moved[0]
+
+
+def random_cover(crop: np.ndarray, texture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Hide a random part behind a flat colour, noise, or a piece of ``texture``."""
+    size = len(crop)
+    mask = np.zeros_like(crop)
+    centre, axes = rng.uniform(0.15, 0.85, 2) * size, rng.uniform(0.12, 0.55, 2) * size
+    outline = (tuple(centre), tuple(axes), float(rng.uniform(0, 180) * rng.integers(2)))
+    if rng.random() < 0.5:
+        cv2.ellipse(mask, outline, (1,), -1)
+    else:
+        cv2.fillConvexPoly(mask, cv2.boxPoints(outline).astype(np.int32), (1,))
+    if rng.random() < 0.4:
+        flat = rng.uniform(-20, 275) + rng.standard_normal(crop.shape, np.float32) * rng.choice([0, 0, 10, 60])
+        texture = flat.clip(0, 255).astype(np.uint8)
+    return np.where(mask, texture, crop)
+
+
+def random_texture(pixels: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """A magnified piece of a picture at any angle: real texture that is no whole face."""
+    factor = rng.uniform(0.2, 0.7) * np.exp(2j * np.pi * rng.random())
+    centre = complex(*rng.uniform(0, 1, 2) * pixels.shape[1::-1])
+    matrix = Similarity(factor, centre - factor * size * (0.5 + 0.5j)).matrix
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return to_grey(cv2.warpAffine(pixels, matrix, (size, size), flags=flags, borderMode=cv2.BORDER_REFLECT))
+
+
+def random_camera(crop: np.ndarray, rng: np.random.Generator, max_blur: float) -> np.ndarray:
+    """Uneven light, gamma, exposure, blur and sensor noise."""
+    light = np.exp(smooth_field(rng, len(crop), int(rng.integers(2, 6))) * np.float32(rng.uniform(0, 0.3)))
+    x = (crop * np.float32(1 / 255)) ** np.float32(np.exp(rng.normal(0, 0.3))) * light
+    x = np.minimum(x * np.float32(255 * np.exp(rng.normal(-0.05, 0.3))), 255)
+    if rng.random() < 0.5:
+        x = cv2.GaussianBlur(x, (0, 0), 0.3 + max_blur * rng.random() ** 3)
+    if rng.random() < 0.4:
+        x += rng.standard_normal(x.shape, np.float32) * np.float32(10 * rng.random() ** 2)
+    return np.rint(x).clip(0, 255).astype(np.uint8)

@@ -1,0 +1,91 @@
+"""Gradient descent with checkpoints. A resumed run ends with the weights of an uninterrupted one."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import optax
+from optax.contrib import MuonDimensionNumbers, muon
+
+from probface.alignment.layers import Weights
+from probface.errors import ProbfaceError
+from probface.io import archive
+from probface.io.progress import progress
+
+log = logging.getLogger(__name__)
+CHECKPOINT_STEPS = 500
+
+
+class Schedule(NamedTuple):
+    steps: int
+    batch: int
+    learning_rate: float
+    weight_decay: float
+    seed: int
+
+
+def optimise(
+    loss: Callable[..., jax.Array],
+    weights: Weights,
+    draw_example: Callable[[np.random.Generator, float], tuple[np.ndarray, ...]],
+    schedule: Schedule,
+    checkpoint: Path | None,
+    fingerprint: str,
+) -> Weights:
+    """Minimise ``loss(weights, *batch)``.
+
+    ``draw_example`` is told the share of the steps done. ``fingerprint`` ties a checkpoint to its recipe and data.
+    """
+    optimiser = _optimiser(weights, schedule)
+
+    @jax.jit
+    def step(state: Any, *batch: np.ndarray) -> tuple[Any, jax.Array]:
+        value, gradient = jax.value_and_grad(loss)(state[0], *batch)
+        updates, moments = optimiser.update(gradient, state[1], state[0])
+        return (optax.apply_updates(state[0], updates), moments), value
+
+    state, done = (weights, optimiser.init(weights)), 0
+    if checkpoint and checkpoint.exists():
+        with archive.load(checkpoint, "checkpoint") as (arrays, metadata):
+            if metadata["fingerprint"] != fingerprint:
+                raise ProbfaceError(f"{checkpoint}: comes from another recipe or other data; delete it to start anew")
+            state = jax.tree.unflatten(jax.tree.structure(state), [arrays[str(i)] for i in range(len(arrays))])
+            done = metadata["step"]
+        log.info("resuming at step %d", done)
+
+    # A Python loop: on the CPU a convolution's gradient runs many times slower inside lax.scan.
+    losses = []
+    for index in progress(range(done, schedule.steps), "training"):
+        rng = np.random.default_rng([schedule.seed, index])
+        examples = [draw_example(rng, index / schedule.steps) for _ in range(schedule.batch)]
+        state, value = step(state, *map(np.stack, zip(*examples, strict=True)))
+        losses.append(value)
+        if (index + 1) % CHECKPOINT_STEPS == 0 or index + 1 == schedule.steps:
+            if not np.isfinite(losses).all():
+                raise ProbfaceError("training diverged; lower the recipe's learning_rate")
+            log.info("step %d of %d: loss %.4f", index + 1, schedule.steps, np.mean(losses))
+            losses.clear()
+            if checkpoint:
+                leaves = {str(i): leaf for i, leaf in enumerate(jax.tree.leaves(state))}
+                archive.save(checkpoint, "checkpoint", leaves, {"step": index + 1, "fingerprint": fingerprint})
+    return state[0]
+
+
+def _optimiser(weights: Weights, schedule: Schedule) -> optax.GradientTransformation:
+    """Muon on the kernels and Adam on the biases; the rate warms up, then falls linearly to zero."""
+    warm_up = max(1, min(100, schedule.steps // 10))
+    rise = optax.linear_schedule(0, schedule.learning_rate, warm_up)
+    fall = optax.linear_schedule(schedule.learning_rate, 0, max(1, schedule.steps - warm_up))
+    kernels = {name: MuonDimensionNumbers((0, 1, 2), 3) if w.ndim == 4 else None for name, w in weights.items()}
+    return optax.chain(
+        optax.clip_by_global_norm(5.0),
+        muon(
+            optax.join_schedules([rise, fall], [warm_up]),
+            weight_decay=schedule.weight_decay,
+            muon_weight_dimension_numbers=kernels,
+            consistent_rms=0.2,
+        ),
+    )

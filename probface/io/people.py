@@ -1,0 +1,46 @@
+"""Folders of stills and clips of known people."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from probface.errors import ProbfaceError
+from probface.io.files import PathLike, list_files, natural_key
+from probface.io.images import list_images
+from probface.io.video import DEFAULT_FPS
+
+VIDEO_SUFFIXES = {".avi", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm"}
+
+
+class Recording(NamedTuple):
+    """A still, a video file, or a folder of frames."""
+
+    person: str
+    session: str  # recordings of one session are too alike to test each other
+    path: Path
+
+    @property
+    def times(self) -> list[float] | None:
+        """Frames that are named by their numbers may skip some."""
+        names = [path.stem for path in list_images(self.path)] if self.path.is_dir() else []
+        return [int(name) / DEFAULT_FPS for name in names] if names and all(map(str.isdecimal, names)) else None
+
+
+def read_people(folder: PathLike, patterns: Sequence[str]) -> list[Recording]:
+    """Every recording; the first pattern that matches its path within the folder captures the person.
+
+    Images in ``person/clip/`` or ``person/session/clip/`` are a clip's frames; others are stills.
+    """
+    folder = Path(folder)
+    paths = {path for path in list_files(folder, "**/*") if path.suffix.lower() in VIDEO_SUFFIXES}
+    paths |= {path.parent if len(path.relative_to(folder).parts) > 2 else path for path in list_images(folder, "**/*")}
+    recordings = []
+    for path in sorted(paths, key=natural_key):
+        relative = path.relative_to(folder)
+        if match := next(filter(None, (re.fullmatch(pattern, relative.as_posix()) for pattern in patterns)), None):
+            session = relative.parent if len(relative.parts) > 2 else relative
+            recordings.append(Recording(match[1], session.as_posix(), path))
+    if not recordings:
+        raise ProbfaceError(f"{folder}: holds no people; it needs a folder of stills or clips for each person")
+    return recordings

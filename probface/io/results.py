@@ -1,0 +1,69 @@
+"""Writing results as CSV, JSON or netCDF."""
+
+import csv
+import json
+import math
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, TextIO
+
+import numpy as np
+
+from probface.io.files import PathLike, replacing
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@contextmanager
+def _opened(path: PathLike | None) -> Iterator[TextIO]:
+    if path is None:
+        yield sys.stdout
+    else:
+        with (
+            replacing(path) as scratch,
+            scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+        ):
+            yield file
+
+
+def write_csv(path: PathLike | None, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+    """To a file, or to standard output. A missing number is an empty cell."""
+    with _opened(path) as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(map(_cell, header))
+        writer.writerows(map(_cell, row) for row in rows)
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, float):
+        return f"{value:.9g}" if value == value else ""
+    # A spreadsheet would run such text as a formula; the apostrophe keeps it text.
+    return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(FORMULA_STARTS) else value
+
+
+def write_json(path: PathLike | None, content: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> None:
+    """One object, or a list written as its items arrive. A number that is not finite is null."""
+    with _opened(path) as file:
+        if isinstance(content, Mapping):
+            file.write(json.dumps(_plain(content), ensure_ascii=False) + "\n")
+            return
+        file.write("[")
+        for index, item in enumerate(content):
+            file.write((",\n" if index else "\n") + json.dumps(_plain(item), ensure_ascii=False))
+        file.write("\n]\n")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist() if value.dtype.kind != "f" or np.isfinite(value).all() else _plain(value.tolist())
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def write_netcdf(path: PathLike, tree: Any) -> None:
+    with replacing(path) as scratch:
+        tree.to_netcdf(scratch, engine="h5netcdf")
