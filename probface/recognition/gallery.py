@@ -1,0 +1,194 @@
+"""The people to recognise, and their file."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from probface.alignment.aligner import Aligner, as_aligner
+from probface.alignment.result import Alignment
+from probface.alignment.tracker import Tracker
+from probface.errors import ProbfaceError, ProbfaceWarning, check_choice
+from probface.io import archive
+from probface.io.files import PathLike
+from probface.io.images import ImageLike, list_images, read_image
+from probface.io.video import VideoLike, is_still, read_frames
+from probface.recognition import gabor
+from probface.recognition.quality import still_faults
+
+POINTS = {
+    "default": (*gabor.NINE_POINTS, 17, 19, 21, 22, 24, 26, 31, 35, 29, 8, 57),
+    "paper": gabor.NINE_POINTS,
+}
+MAX_PEOPLE, CLIP_STILLS = 10_000, 8
+
+# A user's own face descriptor: from an image's pixels and one face in it to a vector.
+Embedding = Callable[[np.ndarray, Alignment], ArrayLike]
+
+
+class Stills(NamedTuple):
+    """What is kept of a person's stills. Templates are derived from it, so retraining leaves it valid."""
+
+    points: np.ndarray  # (stills, points, 2), in the window
+    jets: np.ndarray  # (stills, points, resolutions, 16)
+    embeddings: np.ndarray  # (stills, size); the size is 0 without an embedding function
+
+
+def embed(embedding: Embedding | None, pixels: np.ndarray, face: Alignment) -> np.ndarray:
+    if embedding is None:
+        return np.zeros(0, np.float32)
+    vector = np.asarray(embedding(pixels, face), np.float32).ravel()
+    if not (np.isfinite(vector).all() and vector.any()):
+        raise ProbfaceError("the embedding function must return a finite vector that is not zero")
+    return vector / np.linalg.norm(vector)
+
+
+def describe(window: gabor.Window, embedding: np.ndarray) -> Stills:
+    jets = np.asarray(gabor.jet_grids(window.pixels, window.points, 0))[:, 0, 0]
+    return Stills(window.points[None], jets[None], embedding[None])
+
+
+def join(parts: Iterable[Stills]) -> Stills:
+    return Stills(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class Gallery:
+    """Enrolled people. It holds no images, but it is biometric data all the same.
+
+    Args:
+        preset: ``"default"``, or ``"paper"`` for the paper's nine-point model.
+        embedding: a function ``(pixels, face) -> vector`` to use as a further observation.
+        aligner: finds the points; it needs the 68-point markup.
+    """
+
+    def __init__(
+        self, preset: str = "default", embedding: Embedding | None = None, aligner: Aligner | PathLike = "default"
+    ) -> None:
+        check_choice("preset", preset, POINTS)
+        if embedding and preset == "paper":
+            raise ProbfaceError("an embedding needs the default preset")
+        self.preset, self.embedding, self.aligner = preset, embedding, aligner
+        self.people: dict[str, Stills] = {}
+
+    def __repr__(self) -> str:
+        shown = ", ".join(map(repr, self.names[:6])) + (", ..." if len(self) > 6 else "")
+        return f"Gallery({self.preset!r}, {len(self)} people: {shown or 'none'})"
+
+    def __len__(self) -> int:
+        return len(self.people)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.people)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.people)
+
+    def enroll(self, name: str, images: ImageLike | VideoLike, box: ArrayLike | None = None) -> None:
+        """Add stills, or a few frames spread over a clip, to a person. On an error nothing is added.
+
+        ``box = (x, y, width, height)`` chooses the face where there are several.
+        """
+        if not (isinstance(name, str) and name.strip() and name.isprintable()):
+            raise ProbfaceError(f"a name is a line of printable text, not {name!r}")
+        if name not in self.people and len(self) >= MAX_PEOPLE:
+            raise ProbfaceError(f"a gallery holds at most {MAX_PEOPLE:,} people")
+        aligner = as_aligner(self.aligner)
+        sources = [images] if isinstance(images, str | os.PathLike) or is_still(images) else images
+        stills = []
+        for number, source in enumerate(sources, 1):  # type: ignore[arg-type]
+            label = os.fspath(source) if isinstance(source, str | os.PathLike) else f"image {number} of {name}"
+            read = _still_face if is_still(source) or os.path.isdir(label) else _clip_faces
+            for pixels, face in read(aligner, source, label, box):  # type: ignore[arg-type]
+                window = gabor.cut_window(pixels, face, POINTS[self.preset])
+                stills.append(describe(window, embed(self.embedding, pixels, face)))
+        if not stills:
+            raise ProbfaceError(f"no image was given for {name!r}")
+        self.add(name, join(stills))
+
+    def add(self, name: str, stills: Stills) -> None:
+        """Add features that were extracted before, such as another gallery's ``people[name]``."""
+        sizes = {one.embeddings.shape[1] for one in (stills, next(iter(self.people.values()), stills))}
+        if len(sizes) > 1 or stills.points.shape[1] != len(POINTS[self.preset]):
+            raise ProbfaceError(f"{name!r} needs the preset and the embedding function that the gallery was built with")
+        self.people[name] = join([self.people[name], stills]) if name in self.people else stills
+
+    def remove(self, name: str) -> None:
+        if name not in self.people:
+            raise ProbfaceError(f"{name!r} is not in the gallery")
+        del self.people[name]
+
+    def save(self, path: PathLike) -> None:
+        """Write the gallery atomically, readable by its owner alone."""
+        arrays = join(self.people.values())._asdict() if self.people else {}
+        counts = np.array([len(stills.points) for stills in self.people.values()], int)
+        metadata = {"preset": self.preset, "features": gabor.FEATURES, "names": self.names}
+        archive.save(path, "gallery", {**arrays, "counts": counts}, metadata, private=True)
+
+    @classmethod
+    def load(
+        cls, path: PathLike, embedding: Embedding | None = None, aligner: Aligner | PathLike = "default"
+    ) -> Gallery:
+        with archive.load(path, "gallery") as (arrays, metadata):
+            gabor.check_features(path, metadata["features"])
+            gallery = cls(metadata["preset"], embedding, aligner)
+            ends = np.cumsum(arrays["counts"])
+            for name, start, end in zip(metadata["names"], ends - arrays["counts"], ends, strict=True):
+                # Copies, so that removing a person frees every trace of them.
+                gallery.add(name, Stills(*(arrays[field][start:end].copy() for field in Stills._fields)))
+        return gallery
+
+
+def _several(label: str, faces: list[Alignment]) -> ProbfaceError:
+    boxes = " or ".join(",".join(f"{value:.0f}" for value in face.box) for face in faces[:5])
+    return ProbfaceError(f"{label}: shows {len(faces)} faces; crop it, or choose one with box= (--box) {boxes}")
+
+
+def _still_face(
+    aligner: Aligner, source: ImageLike, label: str, box: ArrayLike | None
+) -> Iterator[tuple[np.ndarray, Alignment]]:
+    if os.path.isdir(label):  # its images may be separate photos, so each stands alone
+        paths = list_images(label)
+        for path in paths[:: -(-len(paths) // (4 * CLIP_STILLS)) or 1]:
+            yield from _still_face(aligner, path, str(path), box)
+        return
+    pixels = read_image(source)
+    faces = aligner.search(pixels) if box is None else [aligner.fit(pixels, box)]
+    if len(faces) > 1:
+        raise _several(label, faces)
+    if not faces or faces[0].confidence < 0.5:
+        raise ProbfaceError(f"{label}: no face was found" + ("" if box is None else " in the box"))
+    if faults := _faults(pixels, faces[0]):
+        warnings.warn(f"{label}: is a poor still: {', '.join(faults)}", ProbfaceWarning, stacklevel=3)
+    yield pixels, faces[0]
+
+
+def _clip_faces(
+    aligner: Aligner, source: VideoLike, label: str, box: ArrayLike | None
+) -> Iterator[tuple[np.ndarray, Alignment]]:
+    """Evenly spaced frames of a clip of unknown length, without the poor ones if any are good."""
+    tracker, kept, stride, seen = Tracker(aligner, box), [], 1, 0
+    for frame in read_frames(source):
+        faces = list(tracker.step(frame).values())
+        if len(faces) > 1:
+            raise _several(f"{label} at {frame.time:.2f} s", faces)
+        if faces and seen % stride == 0:
+            kept.append((frame.pixels, faces[0]))
+            if len(kept) == 2 * CLIP_STILLS:
+                kept, stride = kept[::2], 2 * stride
+        seen += len(faces)
+    if not kept:
+        raise ProbfaceError(f"{label}: no face was found")
+    good = [still for still in kept if not _faults(*still)]
+    if not good:
+        warnings.warn(f"{label}: is a poor clip: {', '.join(_faults(*kept[0]))}", ProbfaceWarning, stacklevel=3)
+    yield from good or kept
+
+
+def _faults(pixels: np.ndarray, face: Alignment) -> list[str]:
+    return still_faults(gabor.cut_window(pixels, face, gabor.NINE_POINTS), face)
