@@ -1,0 +1,3 @@
+from probface.cli import main
+
+main()

@@ -1,0 +1,68 @@
+"""``probface demo``, ``probface train`` and ``probface evaluate``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import probface as pf
+from probface.cli.options import Embedding, Seed, check_output, load_embedding
+from probface.errors import check_choice
+
+
+def demo(out: Annotated[Path, typer.Option(help="The folder for the pictures.")] = Path("probface-demo")) -> None:
+    """Align a photo and recognise a clip, with no data of your own."""
+    from probface.evaluation.demo import run_demo
+
+    for line in run_demo(out):
+        typer.echo(line)
+
+
+def train(
+    recipe: Annotated[str, typer.Argument(help="default, paper, finder, recogniser, or a TOML file.")],
+    data: Annotated[list[Path], typer.Argument(help="Labelled faces or, for a recogniser, folders of people.")],
+    out: Annotated[Path, typer.Option(help="The model's .npz file.")],
+    origin: Annotated[int, typer.Option(help="The number of the first pixel in .pts files.")] = 1,
+    backgrounds: Annotated[list[Path] | None, typer.Option(help="For a finder: face-free pictures or scenes.")] = None,
+    cohort: Annotated[list[Path] | None, typer.Option(help="For a recogniser: a folder of unnamed faces.")] = None,
+    embedding: Embedding = None,
+) -> None:
+    """Train a model from a recipe. Run it again to resume."""
+    check_output(out, (".npz",))
+    pf.train(
+        recipe,
+        data,
+        out,
+        origin=origin,
+        backgrounds=backgrounds or (),
+        cohort=cohort or (),
+        embedding=load_embedding(embedding),
+    )
+    typer.echo(f"wrote {out}", err=True)
+
+
+def evaluate(
+    data: Annotated[
+        Path, typer.Argument(help="A folder that holds the data sets: 300w, bioid, imm, vidtimit and so on.")
+    ],
+    protocols: Annotated[
+        list[str],
+        typer.Argument(
+            help="Any of 300w, bioid, finder, robustness, ablation, steadiness, figure2, figure3, plug-in, "
+            "vidtimit, london, open-set, grid, tables and samplers."
+        ),
+    ],
+    model: Annotated[str, typer.Option(help="The aligner or, for recognition, the preset.")] = "default",
+    out: Annotated[Path, typer.Option(help="The folder for the pictures.")] = Path("probface-results"),
+    every: Annotated[int, typer.Option(min=1, help="Use every n-th image.")] = 1,
+    seed: Seed = 0,
+) -> None:
+    """Run protocols on public data sets, and print their tables."""
+    from probface.evaluation.protocols import PROTOCOLS
+    from probface.evaluation.report import Request
+
+    for name in protocols:
+        check_choice("a protocol", name, PROTOCOLS)
+    for name in protocols:
+        for table in PROTOCOLS[name](Request(data, out, model, every, seed)):
+            typer.echo(table)

@@ -1,0 +1,32 @@
+"""Every protocol by name."""
+
+from collections.abc import Callable
+
+from probface.evaluation import (
+    alignment_paper,
+    footage,
+    identities,
+    landmarks,
+    recognition_paper,
+    robustness,
+    steadiness,
+)
+from probface.evaluation.report import Request, Table
+
+PROTOCOLS: dict[str, Callable[[Request], list[Table]]] = {
+    "300w": landmarks.common_300w,
+    "bioid": landmarks.bioid,
+    "finder": landmarks.finder,
+    "robustness": robustness.robustness,
+    "ablation": robustness.ablation,
+    "steadiness": steadiness.steadiness,
+    "figure2": alignment_paper.figure2,
+    "figure3": alignment_paper.figure3,
+    "plug-in": alignment_paper.plug_in,
+    "vidtimit": identities.vidtimit,
+    "london": identities.london,
+    "open-set": identities.open_set,
+    "grid": footage.grid,
+    "tables": recognition_paper.tables,
+    "samplers": recognition_paper.samplers,
+}

@@ -1,0 +1,49 @@
+"""Whether the tracker is steady on a still face and keeps up with a talking one."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from probface.alignment.aligner import as_aligner
+from probface.alignment.geometry import bounding_box
+from probface.alignment.track import track
+from probface.evaluation.landmarks import MEASUREMENTS, distance
+from probface.evaluation.report import Request, Table
+from probface.io import benchmarks
+from probface.io.files import list_files
+from probface.io.images import read_image, to_grey
+from probface.io.video import read_frames
+
+
+def noisy_stills(request: Request) -> Iterator[tuple[list[np.ndarray], np.ndarray]]:
+    """Twenty test faces, each 40 times under sensor noise of 4 grey levels, with their labels."""
+    rng = np.random.default_rng(request.seed)
+    for image, points in benchmarks.read_300w(request.folder("300w"), "test")[::28]:
+        grey = to_grey(read_image(image))
+        yield list(np.rint(grey + rng.normal(0, 4, (40, *grey.shape))).clip(0, 255).astype(np.uint8)), points
+
+
+def jitter(landmarks: np.ndarray, truth: np.ndarray) -> float:
+    """The mean step between frames, in % of the eye corners' distance."""
+    return float(100 * np.nanmean(np.linalg.norm(np.diff(landmarks, axis=0), axis=-1)) / distance(truth))
+
+
+def steadiness(request: Request) -> list[Table]:
+    """Jitter on noisy stills, and the share of GRID's mouth movement that tracking keeps."""
+    aligner, kept = as_aligner(request.model), []
+    steps = [
+        jitter(track(frames, aligner, box=bounding_box(points)).landmarks, points)
+        for frames, points in noisy_stills(request)
+    ]
+    for clip in list_files(request.folder("grid"), "*.mpg"):
+        alone = np.array([aligner.align(frame.pixels)[0].landmarks for frame in read_frames(clip)])
+        tracked, single = (
+            np.percentile(distance(own, MEASUREMENTS["mouth opening"]), [5, 95])
+            for own in (track(clip, aligner).landmarks, alone)
+        )
+        kept.append(np.ptp(tracked) / np.ptp(single))
+    rows = [
+        ["jitter, % of eye distance", f"{np.mean(steps):.3f}"],
+        ["range of mouth opening kept, %", 100 * np.mean(kept)],
+    ]
+    return [Table(f"Steadiness, {request.model}", ["figure", "value"], rows)]
