@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from probface.alignment import finder
+from probface.alignment.finder import find_candidates, load_finder, same_face
 from probface.alignment.fit import Fit, Memory, fit_crops
 from probface.alignment.geometry import Similarity, box_pose, crop_frame, cut, fit_similarity, linear_part
 from probface.alignment.local import STRATEGIES
@@ -25,10 +25,11 @@ from probface.io.files import PathLike
 from probface.io.images import ImageLike, read_image
 
 # A crop is cut again if the face proves further off than this in log scale, roll (radians) or position.
-RECROP = (0.15, 0.25, 0.11)
+# From a box, speed matters most; after the finder, one more pass adds little to the time.
+LOOSE, TIGHT = (0.18, 0.32, 0.15), (0.1, 0.15, 0.07)
 # The finder proposes freely and the aligner confirms: a face needs their log-odds to sum above CONFIRMED.
 # A proposal whose first fit leaves that sum below HOPELESS is not cut again.
-LEAST_FINDER_LOG_ODDS, CONFIRMED, HOPELESS = -0.5, 4.0, -3.0
+LEAST_FINDER_LOG_ODDS, CONFIRMED, HOPELESS = -1.75, 4.0, -3.0
 # Where the finder is this sure and a local search is not, it tries again from nearby poses.
 SURE = 1.5
 RESTARTS = Similarity(np.array([1, 1, 1, 1, 0.83, 1.2]) + 0j, 0.12 * np.array([1, -1, 1j, -1j, 0, 0]))
@@ -69,7 +70,7 @@ class Aligner:
             if not isinstance(self.model.detector, Mosse):
                 raise ProbfaceError("detectors= needs a model with MOSSE detectors, such as 'paper'")
             self.model = self.model._replace(detector=self.model.detector.select(tuple(detectors)))
-        self.finder = finder
+        self._finder = load_finder(finder)
         self._mean = np.asarray(self.model.mesh.mean, float)
 
     def __repr__(self) -> str:
@@ -92,32 +93,44 @@ class Aligner:
             if len(own) < len(group):
                 raise ProbfaceError(f"there are more images than the {len(boxes)} boxes; each image needs one box")
             checked = np.array([check_box(box, image) for box, image in zip(own, group, strict=True)])
-            faces += self.fit_poses(group, box_pose(checked).after(self.model.start))
+            faces += self.fit_poses(group, box_pose(checked).after(self.model.start), tolerance=LOOSE)
         if len(faces) < len(boxes):
             raise ProbfaceError(f"there are {len(boxes)} boxes for {len(faces)} images; each image needs one box")
         return faces
 
     def search(self, pixels: np.ndarray, known: Sequence[Alignment] = ()) -> list[Alignment]:
         """The faces that the finder proposes and the fit confirms, other than those known."""
-        poses, log_odds = finder.find_candidates(finder.load_finder(self.finder), pixels, LEAST_FINDER_LOG_ODDS)
+        poses, log_odds = find_candidates(self._finder, pixels, LEAST_FINDER_LOG_ODDS)
         poses = poses.after(self.model.start)
-        new = np.ones(len(log_odds), bool)
-        for face in known:
-            new &= ~finder.same_face(poses, face.pose)
-        fits = self.fit_poses([pixels] * new.sum(), poses.at(new), give_up=HOPELESS - log_odds[new])
-        for index in np.flatnonzero(log_odds[new] > SURE) if self.model.detector.restarts else ():
-            if fits[index].log_odds < 2 * SURE:
-                others = self.fit_poses([pixels] * len(RESTARTS.shift), poses.at(new).at(index).after(RESTARTS))
-                fits[index] = max(fits[index], *others, key=lambda face: face.log_odds)
-        confirmed = [face for face, odds in zip(fits, log_odds[new], strict=True) if face.log_odds > max(0, CONFIRMED - odds)]
         faces = list(known)
-        for face in sorted(confirmed, key=lambda face: -face.log_odds):
-            if not any(finder.same_face(other.pose, face.pose) for other in faces):
-                faces.append(face)
-        return faces[len(known) :]
+        # Sure proposals first: most doubtful ones are parts of those faces, and then need no fit.
+        for new in (log_odds > SURE, log_odds <= SURE):
+            for face in faces:
+                inside = np.abs(poses.shift - face.pose.shift) < 0.7 * abs(face.pose.factor)
+                new &= ~(same_face(poses, face.pose) | (inside & (log_odds <= SURE)))
+            for face in self._confirm(pixels, poses.at(new), log_odds[new]):
+                if not any(same_face(other.pose, face.pose) for other in faces):
+                    faces.append(face)
+        return sorted(faces[len(known) :], key=lambda face: -face.log_odds)
+
+    def _confirm(self, pixels: np.ndarray, poses: Similarity, log_odds: np.ndarray) -> list[Alignment]:
+        fits = self.fit_poses([pixels] * len(log_odds), poses, give_up=HOPELESS - log_odds)
+        for index in np.flatnonzero(log_odds > SURE) if self.model.detector.restarts else ():
+            if fits[index].log_odds < 2 * SURE:
+                others = self.fit_poses([pixels] * len(RESTARTS.shift), poses.at(index).after(RESTARTS))
+                fits[index] = max(fits[index], *others, key=lambda face: face.log_odds)
+        confirmed = [
+            face for face, odds in zip(fits, log_odds, strict=True) if face.log_odds > max(0, CONFIRMED - odds)
+        ]
+        return sorted(confirmed, key=lambda face: -face.log_odds)
 
     def fit_poses(
-        self, images: Sequence[np.ndarray], poses: Similarity, memories: Sequence[Memory] | None = None, give_up: ArrayLike = -np.inf
+        self,
+        images: Sequence[np.ndarray],
+        poses: Similarity,
+        memories: Sequence[Memory] | None = None,
+        tolerance: tuple[float, float, float] = TIGHT,
+        give_up: ArrayLike = -np.inf,
     ) -> list[Alignment]:
         """Fit decoded images from starting poses of the mesh, cutting again where a start was poor.
 
@@ -135,7 +148,7 @@ class Aligner:
                 found = fit_similarity(self._mean, fit.landmarks.astype(float))
                 faces.update(zip(batch, self._results(crops, fit, frames, found), strict=True))
                 error = np.log(found.factor)
-                off = (np.abs([error.real, error.imag, found.shift]).T > RECROP).any(1)
+                off = (np.abs([error.real, error.imag, found.shift]).T > tolerance).any(1)
                 # Without a face the fit may shrink to nothing; the next crop must not follow it there.
                 factor = np.exp(error.real.clip(-0.5, 0.5) + 1j * error.imag)
                 poses.factor[batch], poses.shift[batch] = frames.after(Similarity(factor, found.shift))

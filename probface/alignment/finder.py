@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from functools import cache
 from typing import NamedTuple
 
 import cv2
@@ -71,7 +70,6 @@ def finder_loss(weights: Weights, pixels: Array, targets: Array, counted: Array)
     return (2 * detection + placement).sum((1, 2)).mean()
 
 
-@cache
 def load_finder(model: PathLike = "finder") -> Weights:
     with archive.load(archive.locate(model), "finder") as (arrays, _):
         return jax.device_put(arrays)

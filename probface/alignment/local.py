@@ -109,7 +109,7 @@ def gaussian_mixture(maps: Maps, current: Cells, iteration: Array) -> Gaussian:
 
     first = Gaussian(starts, jnp.stack([spread] * 3)), jnp.zeros((3, maps.shape[-1]))
     parts, log_mass = jax.lax.fori_loop(0, 4, improve, first)
-    weights = shares(*current.T, parts, log_mass)[..., None, None] + 1e-6
+    weights = shares(current[:, 0], current[:, 1], parts, log_mass)[..., None, None] + 1e-6
     return fuse(Gaussian(parts.mean, parts.covariance / weights))
 
 

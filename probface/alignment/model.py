@@ -55,4 +55,5 @@ def load_model(model: PathLike) -> tuple[AlignmentModel, Settings]:
         mesh = PointDistribution(**archive.unnest("mesh", arrays))
         calibration = Calibration(**archive.unnest("calibration", arrays))
         start = Similarity(**{name: complex(value) for name, value in archive.unnest("start", arrays).items()})
-        return AlignmentModel(*jax.device_put((mesh, detector, calibration)), start), Settings(**metadata["settings"])
+        mesh, detector, calibration = jax.device_put((mesh, detector, calibration))
+        return AlignmentModel(mesh, detector, calibration, start), Settings(**metadata["settings"])

@@ -97,10 +97,9 @@ class ShapeModel:
         else:
             seen = wishart.observe(belief, face.trace.fit.shape) if prior == "plug-in" else belief
             mean, covariance = wishart.expected(seen)
-        self.data = _Data(
-            mesh.mean, basis, jnp.ones(4) * np.asarray(pose_sd), Gaussian(mean, shape_scale**2 * covariance), dof, observed,
-            face.responses if likelihood == "maps" else None,
-        )  # fmt: skip
+        shape_prior = Gaussian(mean, shape_scale**2 * covariance)
+        responses = face.responses if likelihood == "maps" else None
+        self.data = _Data(mesh.mean, basis, jnp.ones(4) * np.asarray(pose_sd), shape_prior, dof, observed, responses)
 
     def __repr__(self) -> str:
         return f"ShapeModel(likelihood={self.likelihood!r}, prior={self.prior!r})"

@@ -47,7 +47,6 @@ VARIANTS: dict[str, tuple[str, str, tuple[str, ...], Any, Any]] = {
 TRACKED = [
     "ASM",
     "CQF",
-    "GMM3",
     "SCMS-KDE",
     "BCLM-KDE",
     "BASM-KDE as printed",
@@ -68,11 +67,11 @@ def _rms(fitted: np.ndarray, truth: np.ndarray) -> Any:
 
 def _errors(model: Any, faces: Sequence[LabelledFace], ours: Any = slice(None)) -> dict[str, np.ndarray]:
     """Every variant from the same upright boxes. A face that the finder misses counts as a failure."""
-    aligners = {name: _variant(model, name) for name in VARIANTS}
+    weights, aligners = finder.load_finder(), {name: _variant(model, name) for name in VARIANTS}
     errors = {name: np.full(len(faces), np.inf) for name in ("start", *VARIANTS)}
     for index, (image, truth) in enumerate(progress(faces, "fitting")):
         pixels = read_image(image)
-        poses, _ = finder.find_candidates(finder.load_finder(), pixels, 0)
+        poses, _ = finder.find_candidates(weights, pixels, 0)
         if len(poses.shift):
             nearest = [np.abs(poses.shift - box_pose(bounding_box(truth)).shift).argmin()]
             upright = Similarity(abs(poses.factor[nearest]), poses.shift[nearest])
@@ -196,7 +195,8 @@ def figure3(request: Request) -> list[Table]:
 
 def plug_in(request: Request) -> list[Table]:
     """How far NUTS on fuller models is from BASM's Gaussian answer, on five faces."""
-    aligner, gaps = Aligner(request.model), {}
+    aligner = Aligner(request.model)
+    gaps: dict[str, list[Any]] = {}
     for image, points in benchmarks.read_300w(request.folder("300w"), "test")[::111]:
         face = aligner.fit(image, bounding_box(points))
         mean, covariance = ShapeModel(face, prior="plug-in").conjugate()

@@ -52,11 +52,7 @@ def grid(request: Request) -> list[Table]:
         for label, noise in (("exactly", 0), ("with fresh noise", 1)):
             moves = []
             for name, frames in clips.items():
-                copies = (
-                    np.uint8(np.clip(np.int16(f) + rng.integers(-noise, noise + 1, f.shape, np.int16), 0, 255))
-                    for f in frames
-                    for _ in range(5)
-                )
+                copies = (_noisy(frame, noise, rng) for frame in frames for _ in range(5))
                 slow = recognize(copies, gallery, seed=seed, fps=125)
                 moves.append(abs(_log_odds(slow) / _log_odds(alone[name]) - 1))
             rows.append([f"change in log-odds when each frame comes five times, {label}, at most", f"{max(moves):.1%}"])
@@ -67,3 +63,7 @@ def _log_odds(result: Recognition) -> float:
     best = top_enrolled(result)
     rest = result.unknown + sum(p for name, p in result.probabilities.items() if name != best)
     return float(np.log(max(result.probabilities.values()) / rest))
+
+
+def _noisy(pixels: np.ndarray, levels: int, rng: np.random.Generator) -> np.ndarray:
+    return (pixels + rng.integers(-levels, levels + 1, pixels.shape, np.int16)).clip(0, 255).astype(np.uint8)

@@ -56,7 +56,7 @@ def _refitted(data: Path, name: str, without: frozenset[str]) -> Recogniser:
 def split_sessions(samples: Sequence[Any]) -> tuple[dict[str, list[Any]], list[Any]]:
     """Each person's first session, for enrolment, and every recording of the others."""
     enrolment: dict[str, list[Any]] = {}
-    probes = []
+    probes: list[Any] = []
     for sample in samples:
         recording = getattr(sample, "recording", sample)
         own = enrolment.setdefault(recording.person, [])
@@ -93,7 +93,7 @@ def _closed_set(request: Request, name: str) -> list[Table]:
             identity=probe.recording.person
         )
         spreads.append(float(runs.log_evidence.sum("frame").std(ddof=1)))
-        shares += list((runs.ess / runs.particles).values.ravel())
+        shares += list((runs.ess / runs.particles.where(runs.particles > 0)).values.ravel())
     rows = [
         ["wrong", f"{wrong.sum()} of {len(wrong)}"],
         ["wrong, %", interval(wrong, people)],

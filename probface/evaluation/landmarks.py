@@ -1,12 +1,12 @@
 """Accuracy and calibration of an aligner, and the face finder's recall."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from probface.alignment.aligner import Aligner, as_aligner
-from probface.alignment.geometry import Similarity, box_pose, linear_part
+from probface.alignment.geometry import Similarity, box_pose, linear_part, to_complex
 from probface.alignment.result import Alignment
 from probface.errors import ProbfaceError
 from probface.evaluation.report import Request, Table, interval
@@ -20,11 +20,24 @@ from probface.io.recipes import read_recipe
 
 LEVELS = (0.5, 0.9, 0.99)
 FOUND = 50  # a fit counts as found below this error, in % of the eye corners' distance
-MEASUREMENTS = {"mouth opening": (62, 66), "eye distance": (36, 45)}
 
 
 def distance(points: np.ndarray, pair: Sequence[int] = (36, 45)) -> Any:
     return np.linalg.norm(points[..., pair[0], :] - points[..., pair[1], :], axis=-1)
+
+
+def mouth_opening(points: np.ndarray) -> Any:
+    """The gap between the inner lips, across the line of the mouth's corners. It is signed."""
+    along, gap = (to_complex(points[..., b, :] - points[..., a, :]) for a, b in ((48, 54), (62, 66)))
+    return (gap / along).imag * abs(along)
+
+
+MEASUREMENTS: dict[str, Callable[[np.ndarray], Any]] = {
+    "eye distance": distance,
+    "mouth opening": mouth_opening,
+    # Labels put closed lips on one point, and no unsigned distance between continuous draws reaches zero.
+    "unsigned lip distance": lambda points: distance(points, (62, 66)),
+}
 
 
 def point_errors(fitted: np.ndarray, truth: np.ndarray, corners: Sequence[int] = (36, 45)) -> np.ndarray:
@@ -34,7 +47,7 @@ def point_errors(fitted: np.ndarray, truth: np.ndarray, corners: Sequence[int] =
 
 def find_labelled(
     aligner: Aligner, faces: Sequence[LabelledFace], ours: Any = slice(None), corners: Sequence[int] = (36, 45)
-) -> tuple[list[Alignment], np.ndarray, list[list[Any]]]:
+) -> tuple[list[Alignment], np.ndarray, list[Any]]:
     """Start from the face finder and keep the fit nearest each labelled face: fits, labels and table rows."""
     fits, truths, errors = [], [], []
     for image, truth in progress(faces, "aligning"):
@@ -75,9 +88,13 @@ def common_300w(request: Request) -> list[Table]:
         ["the same for the best constant Student-t", min(_constant_loss(errors, dof) for dof in (3, 4, 5, 7, 10, 30))]
     )
 
-    for name, pair in MEASUREMENTS.items():
-        ends = np.array([np.percentile(distance(face.sample(1000, request.seed), pair), [5, 95]) for face in fits])
-        true = distance(truths, pair)
+    drawn = (
+        [measure(draws) for measure in MEASUREMENTS.values()]
+        for draws in (face.sample(1000, request.seed) for face in fits)
+    )
+    intervals = np.array([np.percentile(own, [5, 95], axis=1).T for own in drawn])
+    for (name, measure), ends in zip(MEASUREMENTS.items(), intervals.swapaxes(0, 1), strict=True):
+        true = measure(truths)
         rows.append([f"{name} inside its 90% interval, %", interval((ends[:, 0] <= true) & (true <= ends[:, 1]))])
     return [Table(f"300-W common, {request.model}", ["figure", "value (95% interval)"], rows)]
 

@@ -1,5 +1,6 @@
 """What a protocol is asked, and what it answers."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,7 +36,7 @@ class Request(NamedTuple):
 class Table(NamedTuple):
     title: str
     header: list[str]
-    rows: list[list[Any]]
+    rows: Sequence[Any]
 
     def __str__(self) -> str:
         lines = [self.header, ["---"] * len(self.header), *self.rows]

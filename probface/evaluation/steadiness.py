@@ -7,7 +7,7 @@ import numpy as np
 from probface.alignment.aligner import as_aligner
 from probface.alignment.geometry import bounding_box
 from probface.alignment.track import track
-from probface.evaluation.landmarks import MEASUREMENTS, distance
+from probface.evaluation.landmarks import distance, mouth_opening
 from probface.evaluation.report import Request, Table
 from probface.io import benchmarks
 from probface.io.files import list_files
@@ -38,8 +38,7 @@ def steadiness(request: Request) -> list[Table]:
     for clip in list_files(request.folder("grid"), "*.mpg"):
         alone = np.array([aligner.align(frame.pixels)[0].landmarks for frame in read_frames(clip)])
         tracked, single = (
-            np.percentile(distance(own, MEASUREMENTS["mouth opening"]), [5, 95])
-            for own in (track(clip, aligner).landmarks, alone)
+            np.percentile(mouth_opening(own), [5, 95]) for own in (track(clip, aligner).landmarks, alone)
         )
         kept.append(np.ptp(tracked) / np.ptp(single))
     rows = [

@@ -17,7 +17,7 @@ from probface.inference.runtime import compiled
 from probface.inference.scoring import log_sum_exp
 
 # A NumPyro model of one argument, its data, whose latent sites are all unconstrained.
-Model = Callable[[Any], None]
+Model = Callable[[Any], object]
 Sites = dict[str, Any]
 
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import jax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
@@ -10,7 +10,7 @@ from platformdirs import user_cache_path
 
 from probface.errors import ProbfaceError
 
-F = TypeVar("F", bound=Callable[..., Any])
+R = TypeVar("R")
 
 
 @functools.cache
@@ -21,17 +21,17 @@ def enable_cache() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
-def compiled(*static: str) -> Callable[[F], F]:
+def compiled(*static: str) -> Callable[[Callable[..., R]], Callable[..., R]]:
     """``jax.jit`` with full-precision matrix products: a GPU's reduced default spoils covariances."""
 
-    def decorate(function: F) -> F:
+    def decorate(function: Callable[..., R]) -> Callable[..., R]:
         @functools.wraps(function)
-        def precise(*args: Any, **kwargs: Any) -> Any:
+        def precise(*args: Any, **kwargs: Any) -> R:
             enable_cache()
             with jax.default_matmul_precision("highest"):
                 return function(*args, **kwargs)
 
-        return cast(F, jax.jit(precise, static_argnames=static))
+        return jax.jit(precise, static_argnames=static)
 
     return decorate
 

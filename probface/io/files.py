@@ -36,11 +36,12 @@ def list_files(folder: PathLike, pattern: str = "*") -> list[Path]:
 @contextmanager
 def naming(path: PathLike, problem: str, *errors: type[Exception]) -> Iterator[None]:
     """Turn a library's failure on a file into an error that names the file and the cause."""
+    expected: tuple[type[Exception], ...] = (OSError, *errors)
     try:
         yield
     except ProbfaceError:
         raise
-    except (OSError, *errors) as error:
+    except expected as error:
         cause = getattr(error, "strerror", None) or error
         raise ProbfaceError(f"{os.fspath(path)}: {problem} ({cause})") from error
 

@@ -29,7 +29,7 @@ def is_still(source: object) -> bool:
     if isinstance(source, str | os.PathLike):
         return Path(source).suffix.lower() in SUFFIXES - {".gif"} and not Path(source).is_dir()
     if hasattr(source, "__array__"):
-        shape = np.shape(source)  # type: ignore[call-overload]
+        shape = np.shape(source)
         return len(shape) < 3 or (len(shape) == 3 and shape[2] <= 4)
     return not isinstance(source, Iterable)
 

@@ -46,7 +46,7 @@ def enrolment_draws(preset: Paper, particles: int, seed: int) -> tuple[np.ndarra
     states = np.zeros((len(own), particles, len(initial.sd)), np.float32)
     for index, rows in enumerate(own):
         rows = rows if len(rows) else pooled
-        mean = np.float32(rows.sum(0) / max(len(rows), 1))
+        mean = (rows.sum(0) / max(len(rows), 1)).astype(np.float32)
         data = Enrolment(np.float32(len(rows)), mean[0], mean[1:], initial.shift[LEARNED], initial.sd[LEARNED])
         chains = run_nuts(enrolment_model, data, seed, CHAINS, warmup=300, draws=-(-particles // CHAINS))
         states[index, :, LEARNED] = chains.draws["logs"].reshape(-1, 6)[:particles]

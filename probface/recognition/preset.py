@@ -36,10 +36,13 @@ def sight(pixels: np.ndarray, face: Alignment, preset: str, embedding: Embedding
 
 class Preset(Protocol):
     priors: Any
-    layout: Mapping[str, tuple[int, ...]]  # the parts of the state vector, in order
     particles: int
     slots: int  # how many identities are filtered at a time
     unknown: float  # the prior probability of nobody enrolled
+
+    @property
+    def layout(self) -> Mapping[str, tuple[int, ...]]:
+        """The parts of the state vector, in order."""
 
     @property
     def log_likelihood(self) -> LogLikelihood: ...

@@ -88,9 +88,12 @@ class Recognition:
 
     @cached_property
     def history(self) -> Dataset:
-        """By frame, on this person's track: probabilities, one-step log-evidence, ESS and particle counts."""
+        """By frame, on this person's track: probabilities, one-step log-evidence, ESS and particle counts.
+
+        The filter's figures are 0 in a frame with no face, and in one that repeats the picture before.
+        """
         runs = self.by_run
-        return runs.mean("chain", skipna=False).assign(found=runs.found, box=runs.box)
+        return runs.mean("chain").assign(found=runs.found, box=runs.box)
 
     @cached_property
     def by_run(self) -> Dataset:
@@ -100,8 +103,8 @@ class Recognition:
         followers, names, frames = self._timeline.followers, self.model.names, len(self.time)
         before = np.exp(followers[0].log_prior) if self.found else np.append(np.zeros(len(names)), 1)
         probabilities = np.tile(before, (len(followers), frames, 1))
-        diagnostics = np.full((len(Diagnostics._fields), len(followers), frames, len(names)), np.nan, np.float32)
-        boxes, found = np.full((frames, 4), np.nan), np.zeros(frames, bool)
+        diagnostics = np.zeros((len(Diagnostics._fields), len(followers), frames, len(names)), np.float32)
+        boxes, found = np.zeros((frames, 4)), np.zeros(frames, bool)
         for frame, row in self._timeline.rows.items():
             probabilities[:, frame] = row.probabilities
             found[frame] = row.box is not None or row.diagnostics is not None

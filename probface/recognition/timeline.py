@@ -71,7 +71,7 @@ class Timeline:
         snapshot = Snapshot(frame, sighting, [follower.cloud for follower in self.followers])
         probabilities = np.array([cloud.probabilities for cloud in snapshot.clouds])
         self.rows[frame] = Row(probabilities, np.array([step[0] for step in steps], np.float32), box)
-        self._extend(time, snapshot, changed=np.mean([step[1] for step in steps]) > 0.5)
+        self._extend(time, snapshot, changed=2 * sum(step[1] for step in steps) > len(steps))
 
     def repeat(self, frame: int, time: float) -> None:
         """The picture before has come again, which is no new observation."""

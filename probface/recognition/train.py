@@ -97,7 +97,8 @@ def fit_whitening(people: Sequence[Sequence[Sample]], cohort: np.ndarray, recipe
     count = min(recipe["nuisance"], len(population) // FACES_PER_DIRECTION)
     nuisance = np.linalg.eigh(white.T @ white)[1][:, ::-1][:, :count].T
     size = np.array(people[0][0].first.embeddings.shape[1])
-    return Recogniser(*map(np.float32, (centre, whitening, nuisance)), np.array([1.0, 0, 0]), size)  # type: ignore[call-arg]
+    centre, whitening, nuisance = (part.astype(np.float32) for part in (centre, whitening, nuisance))
+    return Recogniser(centre, whitening, nuisance, np.array([1.0, 0, 0]), size)
 
 
 def _trials(people: Sequence[Sequence[Sample]], recogniser: Recogniser, seed: int) -> np.ndarray:

@@ -67,7 +67,7 @@ class Priors(NamedTuple):
 
 class Data(NamedTuple):
     maps: Float[Array, "identities points rows columns"]
-    points: Float[Array, "points 2"]
+    points: Float[Any, "points 2"]
 
 
 def log_likelihood(pose: Array, owner: Array, data: Data) -> Array:
@@ -119,7 +119,7 @@ class Whitened:
     def data(self, features: Array, sighting: Sighting, identities: np.ndarray) -> Data:
         return Data(
             _maps(features, self.templates[np.resize(identities, max(SLOTS, len(identities)))]), sighting.window.points
-        )  # type: ignore[arg-type]
+        )
 
     def dynamics(self, elapsed: float, pose_sd: np.ndarray) -> tuple[Dynamics, Dynamics]:
         """The pose is the aligner's error: it fades with time, and its spread is the aligner's posterior."""

@@ -45,9 +45,9 @@ def plot_marginals(draws: Mapping[str, np.ndarray], names: list[str]) -> Figure:
     figure = new_figure(2.6 * columns, 2.2 * rows + 0.5)
     for index, name in enumerate(names):
         ax = figure.add_subplot(rows, columns, index + 1)
-        edges = np.linspace(*np.percentile(np.concatenate([own[:, index] for own in draws.values()]), [0.1, 99.9]), 31)
+        low, high = np.percentile(np.concatenate([own[:, index] for own in draws.values()]), [0.1, 99.9])
         for sampler, own in draws.items():
-            ax.hist(own[:, index], edges.tolist(), density=True, histtype="step", linewidth=1.4, label=sampler)
+            ax.hist(own[:, index], 30, range=(low, high), density=True, histtype="step", linewidth=1.4, label=sampler)
         ax.set(title=name, yticks=[])
     figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=len(draws))
     return figure

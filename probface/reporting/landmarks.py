@@ -29,14 +29,21 @@ def show_image(ax: Axes | None, pixels: np.ndarray, to_image: np.ndarray | None 
 
 def plot_ellipses(ax: Axes, landmarks: np.ndarray, ellipses: np.ndarray) -> Axes:
     ax.add_collection(LineCollection(list(outlines(landmarks, ellipses)), colors="cyan", linewidths=0.8))
-    ax.scatter(*landmarks.T, s=4, color="yellow", linewidths=0, zorder=3)
+    ax.scatter(landmarks[:, 0], landmarks[:, 1], s=4, color="yellow", linewidths=0, zorder=3)
     return ax
 
 
 def plot_paths(ax: Axes, iterations: np.ndarray) -> Axes:
     ax.plot(iterations[..., 0], iterations[..., 1], ".-", color="cyan", linewidth=0.7, markersize=2)
-    ax.scatter(*iterations[0].T, s=8, color="red", label="start", zorder=3)
-    ax.scatter(*iterations[-1].T, s=8, color="yellow", label=f"iteration {len(iterations) - 1}", zorder=3)
+    ax.scatter(iterations[0][:, 0], iterations[0][:, 1], s=8, color="red", label="start", zorder=3)
+    ax.scatter(
+        iterations[-1][:, 0],
+        iterations[-1][:, 1],
+        s=8,
+        color="yellow",
+        label=f"iteration {len(iterations) - 1}",
+        zorder=3,
+    )
     ax.legend()
     return ax
 
@@ -58,7 +65,8 @@ def plot_maps(maps: np.ndarray, fitted: np.ndarray) -> Figure:
         sheet[y : y + rows, x : x + columns] = maps[..., index] / maps[..., index].max()
         ax.text(x, y, str(index), color="white", fontsize=7, va="top")
     ax.imshow(sheet, cmap="magma")
-    ax.scatter(*(corners + fitted).T, marker="+", s=12, color="cyan", linewidths=0.6)
+    marks = corners + fitted
+    ax.scatter(marks[:, 0], marks[:, 1], marker="+", s=12, color="cyan", linewidths=0.6)
     ax.set_axis_off()
     return ax.get_figure(root=True)  # type: ignore[return-value]
 
@@ -70,7 +78,7 @@ def plot_modes(mean: np.ndarray, modes: np.ndarray, shares: np.ndarray) -> Figur
         ends = np.stack([mean - 2 * mode, mean + 2 * mode])
         ax.plot(ends[..., 0], ends[..., 1], color="0.75", linewidth=0.7, zorder=0)
         for points, colour in zip(ends, ("C0", "C3"), strict=True):
-            ax.scatter(*points.T, s=5, color=colour)
+            ax.scatter(points[:, 0], points[:, 1], s=5, color=colour)
         ax.set(title=f"mode {index}: {shares[index]:.0%}", aspect="equal", xlim=(-0.7, 0.7), ylim=(0.7, -0.7))
         ax.set_axis_off()
     return figure

@@ -20,7 +20,7 @@ def to_tree(
     tree = xr.DataTree.from_dict({
         name: dict_to_dataset(
             dict(arrays),
-            dims=dict(dims),
+            dims=dict(dims.items()),
             coords=dict(coords),
             sample_dims=[] if name in UNSAMPLED else ["chain", "draw"],
             check_conventions=False,

@@ -27,6 +27,7 @@ DEGRADED_WEIGHT = 0.25
 def calibrate(aligner: Aligner, portraits: Sequence[Portrait], seed: int) -> Calibration:
     rng = np.random.default_rng(seed)
     mean = np.asarray(aligner.model.mesh.mean, float)
+    finder_weights = finder.load_finder()
     faces: list[Alignment] = []
     no_faces: list[Alignment] = []
     for pixels, points in progress(portraits, "calibrating"):
@@ -40,7 +41,7 @@ def calibrate(aligner: Aligner, portraits: Sequence[Portrait], seed: int) -> Cal
         no_faces += aligner.fit_poses([texture, flat], middle)
         # The hardest negatives are the finder's own mistakes, and a picture turned over has only those.
         turned = np.ascontiguousarray(pixels[::-1])
-        mistakes = finder.find_candidates(finder.load_finder(), turned, -3).poses
+        mistakes = finder.find_candidates(finder_weights, turned, -3).poses
         mistakes = mistakes.at(
             np.flatnonzero(abs(mistakes.shift - (pose.shift.conjugate() + 1j * len(pixels))) > 0.5 * abs(pose.factor))[
                 :2

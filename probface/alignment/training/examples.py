@@ -46,7 +46,11 @@ MOSAIC, TILE = 96, 48
 
 
 def finder_example(
-    portraits: Sequence[Portrait], mean: np.ndarray, backgrounds: Sequence[Background], rng: np.random.Generator, _: float
+    portraits: Sequence[Portrait],
+    mean: np.ndarray,
+    backgrounds: Sequence[Background],
+    rng: np.random.Generator,
+    _: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A background with faces pasted on it, each cell's target, and which cells the detection loss counts.
 
@@ -55,7 +59,7 @@ def finder_example(
     cells = finder.cell_centres(MOSAIC // finder.STRIDE, MOSAIC // finder.STRIDE)
     targets, counted = np.zeros((*cells.shape, 6), np.float32), np.ones(cells.shape, bool)
 
-    background = backgrounds[rng.integers(len(backgrounds))]
+    background = backgrounds[int(rng.integers(len(backgrounds)))]
     zoom = np.exp(rng.uniform(0, np.log(max(1.1, min(background.pixels.shape) / 70))))
     # Turned over, a scene's unlabelled faces are no upright faces.
     angle = rng.normal(0, 0.15) if rng.random() < 0.6 else rng.uniform(-np.pi, np.pi)
@@ -70,7 +74,9 @@ def finder_example(
     share = rng.choice([0, 0.5, 0.9])
     for corner in (0, TILE, 1j * TILE, (1 + 1j) * TILE):
         if rng.random() < share:
-            _paste_face(portraits[rng.integers(len(portraits))], mean, corner, mosaic, cells, targets, counted, rng)
+            _paste_face(
+                portraits[int(rng.integers(len(portraits)))], mean, corner, mosaic, cells, targets, counted, rng
+            )
     return augment.random_camera(mosaic, rng, max_blur=0.8), targets, counted
 
 

@@ -34,7 +34,7 @@ def train_mosse(
     def examples(count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Spectra of patches that are slightly off, as in a fit, and where the landmarks lie in them."""
         for index in progress(np.resize(rng.permutation(len(portraits)), count), "filters"):
-            portrait = portraits[index]
+            portrait = portraits[int(index)]
             error = Similarity(np.exp(complex(*rng.normal(0, 0.03, 2))), 0j)
             pose = pose_of(mean, portrait.points).after(error)
             crop = cut(portrait.pixels, pose.after(crop_frame(mosse.CROP, mosse.CROP_UNIT).inverse()), mosse.CROP)

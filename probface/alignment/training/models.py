@@ -73,7 +73,7 @@ def train_finder(
     training, _ = _split(faces, recipe)
     group = partial(datasets.group_of, pattern=recipe["split"]["group"])
     unseen = {group(face.image) for face in faces} - {group(face.image) for face in training}
-    pictures = {}
+    pictures: dict[Path, np.ndarray] = {}
     for folder in backgrounds:
         labelled = (Path(folder) / "faces.csv").exists()
         pictures |= datasets.read_scenes(folder) if labelled else dict.fromkeys(list_images(folder), np.zeros((0, 4)))
@@ -126,13 +126,13 @@ def _portraits(faces: Sequence[LabelledFace], order: np.ndarray | None, face_siz
 
 def _start(portraits: Sequence[Portrait], mean: np.ndarray) -> Similarity:
     """Where this markup's mesh sits in the finder's box: the median over some training faces."""
-    offsets = []
+    weights, offsets = finder.load_finder(), []
     for pixels, points in portraits[:: 1 + len(portraits) // 200]:
-        poses, _ = finder.find_candidates(finder.load_finder(), pixels, 0)
+        poses, _ = finder.find_candidates(weights, pixels, 0)
         if len(poses.shift):
             nearest = np.abs(poses.shift - box_pose(bounding_box(points)).shift).argmin()
             offsets.append(poses.at(nearest).inverse().after(augment.pose_of(mean, points)))
-    factor, shift = np.array(offsets or [(1, 0)], complex).T
+    factor, shift = np.transpose(offsets or [Similarity(1, 0)])
     return Similarity(complex(np.median(abs(factor))), complex(np.median(shift.real), np.median(shift.imag)))
 
 
