@@ -1,0 +1,67 @@
+import math
+import weakref
+
+import numpy as np
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose
+
+import probface as pf
+from probface.alignment.track import follow_one
+from probface.alignment.tracker import Tracker
+from probface.evaluation.landmarks import point_errors
+from probface.evaluation.sequence import Puppet
+from probface.inference import wishart
+from probface.io.results import write_netcdf
+from probface.io.video import read_frames
+
+
+@pytest.fixture(scope="module")
+def puppet(hopper, face):
+    return Puppet(hopper, face.landmarks)
+
+
+@pytest.mark.parametrize("model", ["default", "paper"])
+def test_a_covered_face_is_marked_and_found_again(puppet, model):
+    frames, truths = map(np.array, zip(*(puppet.frame(index / 25, index) for index in range(30)), strict=True))
+    frames[10:15] = 90
+    track = pf.track(frames, model, fps=50)
+    assert track.found.tolist() == [True] * 10 + [False] * 5 + [True] * 15
+    assert_allclose(track.time, np.arange(30) / 50)
+    assert np.isnan(track.landmarks[~track.found]).all()
+    assert point_errors(track.landmarks, truths)[track.found].mean() < (2.5 if model == "default" else 7)
+
+
+def test_a_bystander_is_never_taken_for_the_face(hopper, collins, blank, face):
+    both, one = np.hstack([hopper, collins]), np.hstack([blank, collins])
+    for box in (None, face.box):
+        track = pf.track([np.hstack([hopper, blank])] * 2 + [both] * 10 + [one] * 3 + [both] * 2, box=box)
+        assert track.found.tolist() == [True] * 12 + [False] * 3 + [True] * 2
+        assert np.nanmax(track.landmarks[..., 0]) < 256
+
+
+def test_forgetting_keeps_the_prior_supple_and_no_frame_is_kept(puppet):
+    def suppleness(memory):
+        tracker, alive = Tracker(pf.Aligner(), memory=memory), weakref.WeakValueDictionary()
+        frames = (alive.setdefault(index, puppet.frame(0, index)[0]) for index in range(400))
+        for _, face in follow_one(read_frames(frames), tracker):
+            assert len(alive) <= 3
+            memory = face.trace.fit.memory
+        return np.median(
+            np.sqrt(np.diag(wishart.expected(memory.belief).covariance) / tracker.aligner.model.mesh.variances)
+        )
+
+    assert suppleness(0.5) > 0.5 > 0.3 > suppleness(math.inf)
+
+
+def test_a_track_goes_to_arviz_and_to_video(tmp_path, hopper, blank):
+    track = pf.track([hopper, blank, hopper], times=[0, 0.5, 2])
+    tree = track.to_arviz()
+    write_netcdf(tmp_path / "a.nc", tree)
+    xr.testing.assert_identical(xr.load_datatree(tmp_path / "a.nc"), tree)
+    assert_allclose(tree.posterior.landmarks.mean(("chain", "draw")), track.landmarks, atol=1.5)
+    track.annotate([hopper, blank, hopper], tmp_path / "a.mp4")
+    times, frames = zip(*read_frames(tmp_path / "a.mp4"), strict=True)
+    assert_allclose(times, [0, 0.5, 2])
+    assert np.abs(frames[0].astype(int) - hopper).max() > 100 and np.ptp(frames[1]) < 30
+    assert len(track.plot().lines) == 2
