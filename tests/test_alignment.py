@@ -117,6 +117,16 @@ def test_a_batch_equals_single_fits(hopper, face):
         assert error(one, face.landmarks) < 2
 
 
+def test_a_generator_may_reuse_its_buffer(hopper, blank, face):
+    def camera():
+        buffer = hopper.copy()
+        yield buffer
+        buffer[:] = blank
+        yield buffer
+
+    assert [one.confidence > 0.5 for one in pf.Aligner().fit_batch(camera(), [face.box] * 2)] == [True, False]
+
+
 def test_covered_points_grow_less_certain(hopper, face):
     covered = hopper.copy()
     covered[128:160, 100:170] = 60
@@ -144,7 +154,8 @@ def test_draws_covariance_and_ellipses_agree(face):
 def test_every_method_improves_on_its_start(hopper, face, options):
     fitted = pf.Aligner("paper", **options).fit(hopper, face.box + np.array([5, -4, 0, 0]))
     start, end = point_errors(fitted.iterations[[0, -1]], face.landmarks).mean(1)
-    assert end < 0.8 * start
+    assert end < 0.8 * start and fitted.confidence > 0.5
+    assert fitted.contains(face.landmarks).mean() > 0.8
     assert_allclose(fitted.iterations[-1], fitted.landmarks, atol=1e-3)
 
 

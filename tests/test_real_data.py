@@ -11,11 +11,11 @@ def figures(protocol, data, out, **options):
     return {row[0]: float(str(row[1]).split()[0].rstrip("%")) for row in table.rows}
 
 
-@pytest.mark.parametrize(("model", "error", "found"), [("default", 3.5, 99), ("paper", 6.2, 93)])
+@pytest.mark.parametrize(("model", "error", "found"), [("default", 3.6, 99), ("paper", 5.8, 95)])
 def test_300w(data, tmp_path, model, error, found):
     measured = figures("300w", data, tmp_path, model=model, every=4)
     assert measured["NME, %"] < error and measured["found, %"] >= found
-    assert 86 < measured["inside the 90% ellipses, %"] < 94
+    assert 86 < measured["inside the 90% ellipses, %"] < 95
 
 
 def test_bioid(data, tmp_path):

@@ -1,6 +1,6 @@
 """Aligning faces in images: from a box, or from the face finder."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from functools import cache
 from itertools import islice
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from probface.alignment.finder import find_candidates, load_finder, same_face
-from probface.alignment.fit import Fit, Memory, fit_crops
+from probface.alignment.fit import Fit, Memory, fit_crops, reassess
 from probface.alignment.geometry import Similarity, box_pose, crop_frame, cut, fit_similarity, linear_part
 from probface.alignment.local import STRATEGIES
 from probface.alignment.model import AlignmentModel, Settings, load_model
@@ -59,6 +59,7 @@ class Aligner:
     ) -> None:
         self.model, settings = model if isinstance(model, tuple) else load_model(model)
         self.name = "unsaved" if isinstance(model, tuple) else str(model)
+        calibrated = self.model, settings
         method = settings.method if method is None else method
         check_choice("method", method, METHODS)
         local = local or METHODS[method].local or settings.local
@@ -70,6 +71,7 @@ class Aligner:
             if not isinstance(self.model.detector, Mosse):
                 raise ProbfaceError("detectors= needs a model with MOSSE detectors, such as 'paper'")
             self.model = self.model._replace(detector=self.model.detector.select(tuple(detectors)))
+        self._calibrated = None if self.settings == settings and detectors is None else calibrated
         self._finder = load_finder(finder)
         self._mean = np.asarray(self.model.mesh.mean, float)
 
@@ -86,9 +88,11 @@ class Aligner:
 
     def fit_batch(self, images: Iterable[ImageLike], boxes: Iterable[ArrayLike]) -> list[Alignment]:
         """Fit one box in each image."""
-        boxes, images = list(boxes), iter(images)
+        # A generator may hand over the same buffer every time, and a group is read before it is cut.
+        held = iter(images) if isinstance(images, Sized) else (np.array(read_image(image)) for image in images)
+        boxes = list(boxes)
         faces: list[Alignment] = []
-        while group := _next_group(images):
+        while group := _next_group(held):
             own = boxes[len(faces) : len(faces) + len(group)]
             if len(own) < len(group):
                 raise ProbfaceError(f"there are more images than the {len(boxes)} boxes; each image needs one box")
@@ -148,7 +152,7 @@ class Aligner:
                 found = fit_similarity(self._mean, fit.landmarks.astype(float))
                 faces.update(zip(batch, self._results(crops, fit, frames, found), strict=True))
                 error = np.log(found.factor)
-                off = (np.abs([error.real, error.imag, found.shift]).T > tolerance).any(1)
+                off = (tolerance < np.abs([error.real, error.imag, found.shift]).T).any(1)
                 # Without a face the fit may shrink to nothing; the next crop must not follow it there.
                 factor = np.exp(error.real.clip(-0.5, 0.5) + 1j * error.imag)
                 poses.factor[batch], poses.shift[batch] = frames.after(Similarity(factor, found.shift))
@@ -169,7 +173,8 @@ class Aligner:
         to_mesh = crop_frame(size, self.model.detector.crop_unit).inverse()
         crops = np.stack([cut(images[index], poses.at(index).after(to_mesh), size) for index in batch])
         memory = memories and jax.tree.map(lambda *parts: np.stack(parts), *(memories[index] for index in batch))
-        return crops, fit_crops(self.model, self.settings, spread(crops), memory)
+        fit = fit_crops(self.model, self.settings, spread(crops), memory)
+        return crops, reassess(*self._calibrated, crops, fit) if self._calibrated else fit
 
     def _results(self, crops: np.ndarray, fit: Any, frames: Similarity, found: Similarity) -> list[Alignment]:
         landmarks = frames(fit.landmarks)

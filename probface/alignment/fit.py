@@ -74,7 +74,9 @@ def landmark_posterior(mesh: PointDistribution, observed: Gaussian, parameters: 
     return Gaussian(mesh.mean + explained + gaussian.apply(gain, offset.mean - explained), covariance)
 
 
-def _fit_one(model: AlignmentModel, settings: Settings, prepared: Array, memory: Memory | None) -> Fit:
+def _fit_one(
+    model: AlignmentModel, settings: Settings, prepared: Array, memory: Memory | None, start: Array | None
+) -> Fit:
     mesh, method = model.mesh, METHODS[settings.method]
     shape, belief = jnp.zeros_like(mesh.variances), anchor(mesh, settings)
     if memory is not None:
@@ -94,7 +96,7 @@ def _fit_one(model: AlignmentModel, settings: Settings, prepared: Array, memory:
         step = jnp.linalg.norm(loop.path[loop.iterations] - loop.path[loop.iterations - 1], axis=-1).mean()
         return (loop.iterations < settings.iterations) & ((loop.iterations < annealing) | (step > TOLERANCE))
 
-    start = mesh.mean + mesh.modes @ shape
+    start = mesh.mean + mesh.modes @ shape if start is None else start
     unseen = Gaussian(start, isotropic(mesh.residual_variance))
     path = jnp.stack([start] * (settings.iterations + 1))
     loop = _Loop(first_estimate(method, mesh, shape, belief), unseen, start[:, 0], path, jnp.int32(0))
@@ -122,7 +124,20 @@ def _fit_one(model: AlignmentModel, settings: Settings, prepared: Array, memory:
 @compiled("settings")
 def fit_crops(model: AlignmentModel, settings: Settings, crops: Array, memory: Memory | None) -> Fit:
     """Fit a batch of crops, each cut so that its face is near the mean mesh."""
-    return jax.vmap(lambda *one: _fit_one(model, settings, *one))(model.detector.prepare(crops), memory)
+    return jax.vmap(lambda *one: _fit_one(model, settings, *one))(model.detector.prepare(crops), memory, None)
+
+
+@compiled("settings")
+def reassess(model: AlignmentModel, settings: Settings, crops: Array, fit: Fit) -> Fit:
+    """Give another method's fit its covariance and confidence from one step of the calibrated method."""
+
+    def assess(prepared: Array, fit: Fit) -> Fit:
+        memory = Memory(fit.shape, anchor(model.mesh, settings), jnp.zeros(()))
+        own = _fit_one(model, settings._replace(iterations=1), prepared, memory, fit.landmarks)
+        gap = fit.landmarks - own.landmarks
+        return fit._replace(covariance=own.covariance + gap[:, :, None] * gap[:, None], log_odds=own.log_odds)
+
+    return jax.vmap(assess)(model.detector.prepare(crops), fit)
 
 
 @compiled()

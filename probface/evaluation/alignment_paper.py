@@ -44,16 +44,7 @@ VARIANTS: dict[str, tuple[str, str, tuple[str, ...], Any, Any]] = {
     "BCLM-KDE fusion": ("bclm", "kde", BOTH, "", ""),
     "BASM-KDE fusion": ("basm", "kde", BOTH, 72.5, 88.2),
 }
-TRACKED = [
-    "ASM",
-    "CQF",
-    "SCMS-KDE",
-    "BCLM-KDE",
-    "BASM-KDE as printed",
-    "BASM-KDE",
-    "BASM-KDE-H",
-    "BASM-KDE fusion",
-]
+TRACKED = ["ASM", "CQF", "SCMS-KDE", "BCLM-KDE", "BASM-KDE as printed", "BASM-KDE", "BASM-KDE fusion"]
 
 
 def _variant(model: Any, name: str) -> Aligner:

@@ -61,7 +61,7 @@ class Priors(NamedTuple):
     switch_rate: float = 0.02  # changes of person a second
     memory: float = 4.0  # seconds over which old frames fade
     independent_after: float = 0.2  # seconds after which a frame counts in full
-    pose_scale: float = 1.0  # multiplies the aligner's pose sd
+    pose_scale: float = 0.6  # on the aligner's pose sd, much of which is the labels' noise and not its own
     pose_memory: float = 0.1  # seconds for which the aligner's pose error lasts
 
 
