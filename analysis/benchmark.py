@@ -1,0 +1,242 @@
+"""probface beside its peers: the same inputs and cores, in turns, with accuracy beside each time.
+
+python3.11 -m venv .venv-peers && .venv-peers/bin/pip install -r analysis/peers.txt
+python analysis/benchmark.py DATA .venv-peers/bin/python [speed] [accuracy]
+"""
+
+import pickle
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import cv2
+import jax
+import numpy as np
+
+import probface as pf
+from probface.alignment.geometry import bounding_box
+from probface.evaluation import footage, identities, landmarks, steadiness
+from probface.evaluation.report import Request, Table
+from probface.inference.filter import Filter
+from probface.io import benchmarks
+from probface.io.images import list_images, read_image
+from probface.io.video import read_frames
+
+ROUNDS = 3
+Timed = Callable[[], tuple[float, Any]]
+
+
+class Peers:
+    def __init__(self, python: str) -> None:
+        command = [python, "-W", "ignore", str(Path(__file__).with_name("peers.py"))]
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+    def _ask(self, *message: Any) -> tuple[float, Any]:
+        pickle.dump(message, self.process.stdin)
+        self.process.stdin.flush()
+        return pickle.load(self.process.stdout)
+
+    def __call__(self, job: str, *inputs: Any) -> Timed:
+        self._ask(job, inputs)
+        return lambda: self._ask(job, None)
+
+
+def timed(work: Callable[[], Any]) -> Timed:
+    """Results are NumPy arrays, so JAX has finished by the time that they are returned."""
+
+    def run() -> tuple[float, Any]:
+        began = time.perf_counter()
+        result = work()
+        return time.perf_counter() - began, result
+
+    return run
+
+
+def race(
+    job: str, peer: str, ours: Callable[[], Any], theirs: Timed, items: int, score: Callable[[Any], str]
+) -> list[Any]:
+    """The median of several rounds in turn, after one that compiles and warms both."""
+    (first, our_result), (_, their_result) = timed(ours)(), theirs()
+    own, other = np.median([(timed(ours)()[0], theirs()[0]) for _ in range(ROUNDS)], axis=0)
+    row = [job, peer, 1000 * own / items, 1000 * other / items, other / own, max(first - own, 0.0)]
+    print(*row, file=sys.stderr)
+    return [*row, score(our_result), score(their_result)]
+
+
+def first_face(faces: list[pf.Alignment]) -> np.ndarray:
+    return faces[0].landmarks if faces else np.full((68, 2), np.nan)
+
+
+def alignment_rows(request: Request, peers: Peers) -> Iterator[list[Any]]:
+    """BioID enlarged to VGA, from the boxes of dlib's own detector."""
+    faces = benchmarks.read_bioid(request.folder("bioid"))[::12]
+    images = [cv2.resize(np.dstack([read_image(face.image)] * 3)[..., :3], (640, 477)) for face in faces]
+    found = peers("hog_boxes", images)()[1]
+    kept = [index for index, boxes in enumerate(found) if boxes]
+    images, boxes = [images[index] for index in kept], [found[index][0] for index in kept]
+    truths = (np.array([faces[index].points for index in kept]) + 0.5) * 640 / 384 - 0.5
+
+    def nme(fits: Any) -> str:
+        errors = landmarks.point_errors(np.array(fits)[:, benchmarks.SHARED_OURS], truths[: len(fits)], (0, 3)).mean(1)
+        return f"NME {errors[errors < landmarks.FOUND].mean():.2f}, found {(errors < landmarks.FOUND).mean():.0%}"
+
+    aligner, count, dlib = pf.Aligner(), len(images), peers("dlib_from_boxes", images, boxes)
+    yield race(
+        "from boxes, a batch",
+        "dlib predictor",
+        lambda: [f.landmarks for f in aligner.fit_batch(images, boxes)],
+        dlib,
+        count,
+        nme,
+    )
+    yield race(
+        "from boxes, one a call",
+        "dlib predictor",
+        lambda: [f.landmarks for f in map(aligner.fit, images, boxes)],
+        dlib,
+        count,
+        nme,
+    )
+    for name, job in (("dlib HOG + predictor", ("dlib_whole", images)), ("MediaPipe", ("mediapipe", images, False))):
+        yield race(
+            "whole VGA image",
+            name,
+            lambda: [first_face(aligner.align(image)) for image in images],
+            peers(*job),
+            count,
+            nme,
+        )
+
+    frames = [frame.pixels for frame in read_frames(request.folder("grid") / "bbaf2n.mpg")]
+    frames = (frames + frames[::-1]) * 2
+    yield race(
+        "tracking, a frame",
+        "MediaPipe, video mode",
+        lambda: pf.track(frames).landmarks,
+        peers("mediapipe", frames, True),
+        len(frames),
+        lambda fits: f"found {np.isfinite(np.array(fits)[:, 36, 0]).mean():.0%}",
+    )
+
+    paper, few = pf.Aligner("paper"), images[:15]
+    starts = [face.iterations[0] for face in paper.fit_batch(few, boxes[:15])]
+    training = [
+        (read_image(image), points) for image, points in benchmarks.read_300w(request.folder("300w"), "train")[::10]
+    ]
+    clm = peers("menpofit_clm", training, few, starts)
+    yield race(
+        "`paper` alignment",
+        "menpofit CLM",
+        lambda: [f.landmarks for f in paper.fit_batch(few, boxes[:15])],
+        clm,
+        len(few),
+        nme,
+    )
+
+
+def recognition_rows(request: Request, peers: Peers) -> Iterator[list[Any]]:
+    gallery, clips = footage.enrol_grid(request.folder("grid"), "paper")
+    model = pf.RecognitionModel(gallery)
+    frames = []
+    for _, seen in model.watch(clips[gallery.names[0]], 10):
+        data = model.preset.data(model.preset.features(seen), seen, np.arange(10))
+        frames.append((model.preset.dynamics(0.04, seen.pose_sd)[bool(frames)], data))
+
+    def ours() -> np.ndarray:
+        own = Filter(model.preset.log_likelihood, 28, 10, 3600, jax.random.key(0))
+        return sum(own.advance(dynamics, dynamics, data, np.zeros(10)).log_evidence for dynamics, data in frames)
+
+    plain = [{"dynamics": tuple(dynamics), "data": tuple(map(np.array, data))} for dynamics, data in frames]
+    theirs = peers("particles_filter", plain, 10, 3600)
+    yield race(
+        "the paper's filter, a frame", "`particles`", ours, theirs, 10, lambda logs: f"log-evidence {logs[0]:.0f}"
+    )
+
+    stills = [next(read_frames(request.folder("grid") / f"{name}.mpg")).pixels for name in clips]
+    stills += [read_image(path) for path in list_images(request.folder("london") / "neutral")[:10]]
+    gallery, probes = pf.Gallery(), list(clips.values())[:2]
+    for index, still in enumerate(stills):
+        gallery.enroll(str(index), still)
+    yield race(
+        "recognition, a frame, 20 identities",
+        "dlib HOG + predictor + ResNet",
+        lambda: [int(pf.recognize(clip, gallery).identity or -1) for clip in probes],
+        peers("resnet_names", stills, probes),
+        60,
+        lambda names: f"{sum(name == index for index, name in enumerate(names))} of 2 named",
+    )
+
+    with tempfile.TemporaryDirectory() as folder:
+        cv2.imwrite(f"{folder}/photo.jpg", stills[10][..., ::-1])
+
+        def command(*arguments: str) -> Callable[[], Any]:
+            return lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+
+        align = command("-m", "probface", "align", f"{folder}/photo.jpg")
+        yield race(
+            "`probface align photo.jpg`",
+            "`import jax, cv2`",
+            align,
+            timed(command("-c", "import jax, cv2")),
+            1,
+            lambda _: "",
+        )
+
+
+def speed(request: Request, peers: Peers) -> Table:
+    header = ["job", "peer", "probface, ms", "peer, ms", "times faster", "first call's extra, s", "probface", "peer"]
+    return Table("Speed", header, [*alignment_rows(request, peers), *recognition_rows(request, peers)])
+
+
+def accuracy(request: Request, peers: Peers) -> Table:
+    """The peers' figures on the protocols of ``probface evaluate``."""
+    rows = []
+    for name in ("vidtimit", "london"):
+        enrolment, probes = identities.split_sessions(identities.recordings(request, name))
+        stills = [next(read_frames(own[0].path)).pixels for own in enrolment.values()]
+        clips = [[frame.pixels for frame in read_frames(probe.path)] for probe in probes]
+        truth = np.array([list(enrolment).index(probe.person) for probe in probes])
+        for job in ("resnet_names", "lbph_names"):
+            rows.append([f"{name}, wrong: {job}", f"{(peers(job, stills, clips)()[1] != truth).sum()} of {len(truth)}"])
+
+    steps = [landmarks_jitter(peers, frames, points) for frames, points in steadiness.noisy_stills(request)]
+    for name, own in zip(("detecting in each frame", "from a fixed box"), np.transpose(steps), strict=True):
+        rows.append([f"jitter: dlib, {name}", f"{np.nanmean(own):.3f}"])
+
+    scenes = landmarks.reserved_scenes(request)
+    photos, empty = (
+        [read_image(path) for path in scenes],
+        [read_image(path) for path in list_images(request.folder("face-free"))],
+    )
+    finders = {
+        "Haar": lambda images: peers("haar_boxes", images)(),
+        "probface": lambda images: timed(lambda: [[face.box for face in pf.align(image)] for image in images])(),
+    }
+    pf.align(np.hstack([photos[0]] * 9))  # compiles
+    for name, find in finders.items():
+        seconds, boxes = find(photos)
+        recall = np.concatenate(list(map(landmarks.matched, scenes.values(), boxes))).mean()
+        false = sum(map(len, find(empty)[1]))
+        rows.append(
+            [
+                f"finder: {name}",
+                f"{recall:.1%} found, {false} false in {len(empty)}, {1000 * seconds / len(photos):.1f} ms",
+            ]
+        )
+    return Table("Peers' accuracy", ["figure", "value"], rows)
+
+
+def landmarks_jitter(peers: Peers, frames: list[np.ndarray], points: np.ndarray) -> list[float]:
+    jobs = (("dlib_whole", frames), ("dlib_from_boxes", frames, [bounding_box(points)] * len(frames)))
+    return [steadiness.jitter(np.array(peers(*job)()[1]), points) for job in jobs]
+
+
+if __name__ == "__main__":
+    data, python, *parts = sys.argv[1:]
+    others = Peers(python)
+    for part in parts or ["speed", "accuracy"]:
+        print({"speed": speed, "accuracy": accuracy}[part](Request(Path(data), Path()), others), flush=True)

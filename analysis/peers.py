@@ -1,0 +1,207 @@
+"""The peers' side of benchmark.py. It runs in their own environment and never imports probface.
+
+Each job takes its inputs, does what can be done ahead, and returns the function to time.
+"""
+
+import os
+import pickle
+import sys
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import cv2
+import dlib
+import face_recognition_models as weights
+import numpy as np
+
+Images = Sequence[np.ndarray]
+Job = Callable[[], Any]
+hog = dlib.get_frontal_face_detector()
+predictor = dlib.shape_predictor(weights.pose_predictor_model_location())
+resnet = dlib.face_recognition_model_v1(weights.face_recognition_model_location())
+
+
+def rectangle(box: Sequence[float]) -> Any:
+    x, y, width, height = (round(value) for value in box)
+    return dlib.rectangle(x, y, x + width, y + height)
+
+
+def grey(image: np.ndarray) -> np.ndarray:
+    return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+
+
+def detect(image: np.ndarray) -> Any:
+    """The best face's shape, or None. On grey pixels and without upsampling, HOG is at its fastest."""
+    pixels = grey(image)
+    return next((predictor(pixels, box) for box in hog(pixels, 0)), None)
+
+
+def points(shape: Any) -> np.ndarray:
+    return np.full((68, 2), np.nan) if shape is None else np.array([(p.x, p.y) for p in shape.parts()], float)
+
+
+def hog_boxes(images: Images, upsample: int = 0) -> Job:
+    return lambda: [[(r.left(), r.top(), r.width(), r.height()) for r in hog(grey(i), upsample)] for i in images]
+
+
+def haar_boxes(images: Images) -> Job:
+    cascade = cv2.CascadeClassifier(cv2.data.haarcascades + "haarcascade_frontalface_alt2.xml")
+    return lambda: [np.reshape(cascade.detectMultiScale(grey(i), 1.1, 3, minSize=(40, 40)), (-1, 4)) for i in images]
+
+
+def dlib_from_boxes(images: Images, boxes: Sequence[Sequence[float]]) -> Job:
+    pairs = [(grey(image), rectangle(box)) for image, box in zip(images, boxes, strict=True)]
+    return lambda: [points(predictor(*pair)) for pair in pairs]
+
+
+def dlib_whole(images: Images) -> Job:
+    return lambda: [points(detect(image)) for image in images]
+
+
+def mediapipe(images: Images, video: bool) -> Job:
+    from mediapipe.python.solutions.face_mesh import FaceMesh
+
+    mesh = FaceMesh(static_image_mode=not video, max_num_faces=1, refine_landmarks=False)
+    shared = {36: 33, 39: 133, 42: 362, 45: 263, 48: 61, 54: 291, 51: 0, 57: 17}
+
+    def one(image: np.ndarray) -> np.ndarray:
+        found = np.full((68, 2), np.nan)
+        for face in mesh.process(image).multi_face_landmarks or ():
+            own = np.array([(face.landmark[index].x, face.landmark[index].y) for index in shared.values()])
+            found[list(shared)] = own * image.shape[1::-1] - 0.5
+        return found
+
+    return lambda: [one(image) for image in images]
+
+
+def menpofit_clm(training: Sequence[tuple[np.ndarray, np.ndarray]], images: Images, starts: Images) -> Job:
+    from menpo.feature import no_op
+    from menpo.image import Image
+    from menpo.shape import PointCloud
+    from menpofit.clm import CLM, GradientDescentCLMFitter
+    from menpofit.clm.expert import ensemble
+
+    def probability_map(scores: np.ndarray) -> np.ndarray:
+        scores = scores - scores.min((-2, -1), keepdims=True)
+        return scores / np.maximum(scores.sum((-2, -1), keepdims=True), 1e-30)
+
+    # menpofit's own does the same with an index that today's NumPy refuses.
+    ensemble.probability_map = probability_map
+
+    def wrap(pixels: np.ndarray, landmarks: np.ndarray) -> Any:
+        image = Image(grey(pixels)[None] / 255)
+        image.landmarks["face"] = PointCloud(landmarks[:, ::-1])
+        return image.crop_to_landmarks_proportion(0.4, return_transform=True)
+
+    model = CLM([wrap(*face)[0] for face in training], group="face", holistic_features=no_op, diagonal=140)
+    fitter = GradientDescentCLMFitter(model, n_shape=[8, 20])
+    crops = [wrap(*pair) for pair in zip(images, starts, strict=True)]
+    return lambda: [
+        back.apply(fitter.fit_from_shape(crop, crop.landmarks["face"], max_iters=20).final_shape).points[:, ::-1]
+        for crop, back in crops
+    ]
+
+
+def particles_filter(frames: Sequence[dict[str, Any]], identities: int, count: int) -> Job:
+    """The paper's model, vectorised over particles, on the maps that probface computed."""
+    import particles
+    from scipy.special import ive, logsumexp
+
+    rng = np.random.default_rng(0)
+    # SciPy's Bessel function would take most of the time, so it is tabulated.
+    knots = np.linspace(0, 12, 4096)
+    normaliser = 71 * knots - 72 * np.log(2 * np.pi) - np.log(ive(71, np.exp(knots))) - np.exp(knots)
+
+    class Model(particles.FeynmanKac):
+        def __init__(self, identity: int) -> None:
+            self.T, self.identity = len(frames), identity
+
+        def M0(self, n: int) -> np.ndarray:
+            return self.M(0, np.zeros((n, 28), np.float32))
+
+        def M(self, t: int, previous: np.ndarray) -> np.ndarray:
+            keep, shift, sd = frames[t]["dynamics"]
+            return keep * previous + shift + sd * rng.standard_normal(previous.shape, np.float32)
+
+        def logG(self, t: int, previous: np.ndarray, x: np.ndarray) -> np.ndarray:
+            maps, centres, template, root = frames[t]["data"]
+            maps, grid = maps[self.identity].reshape(-1, 10), maps.shape[2]
+            bent = template[self.identity].ravel() + x[:, 10:] @ root[self.identity].T * np.exp(-x[:, 4:5] / 2)
+            z = (1 + x[:, :1]) * np.exp(1j * x[:, 1:2]) * bent.view(np.complex64) + x[:, 2:3] + 1j * x[:, 3:4]
+            place = np.clip(np.stack([z.real, z.imag], -1) - centres + (grid - 1) / 2, 0, grid - 1.001)
+            whole = place.astype(np.int32)
+            across, down = np.moveaxis(np.float32(place - whole), -1, 0)
+            index = (np.arange(9) * grid + whole[..., 1]) * grid + whole[..., 0]
+            corners = {
+                0: (1 - across) * (1 - down),
+                1: across * (1 - down),
+                grid: (1 - across) * down,
+                grid + 1: across * down,
+            }
+            sums = sum((weight[:, None] @ maps.take(index + step, 0))[:, 0] for step, weight in corners.items())
+            fit = np.exp(x[:, 5:10]) * sums[:, :5] / np.sqrt(sums[:, 5:])
+            return logsumexp(np.interp(x[:, 5:10], knots, normaliser) + fit, axis=1) - np.log(5)
+
+    def run() -> list[float]:
+        filters = [particles.SMC(fk=Model(identity), N=count, collect="off") for identity in range(identities)]
+        for one in filters:
+            one.run()
+        return [one.logLt for one in filters]
+
+    return run
+
+
+def _chips(images: Images) -> list[np.ndarray]:
+    shapes = [(image, detect(image)) for image in images]
+    return [dlib.get_face_chip(image, shape) for image, shape in shapes if shape]
+
+
+def resnet_names(stills: Images, clips: Sequence[Images]) -> Job:
+    """The gallery index nearest to each clip, or -1 without a face."""
+
+    def embed(images: Images) -> np.ndarray:
+        return np.reshape([resnet.compute_face_descriptor(chip) for chip in _chips(images)], (-1, 128))
+
+    gallery = np.concatenate([embed([still]) for still in stills])
+
+    def name(vectors: np.ndarray) -> int:
+        return int(np.linalg.norm(gallery - vectors.mean(0), axis=1).argmin()) if len(vectors) else -1
+
+    return lambda: [name(embed(clip)) for clip in clips]
+
+
+def lbph_names(stills: Images, clips: Sequence[Images]) -> Job:
+    def crops(images: Images) -> list[np.ndarray]:
+        return [cv2.equalizeHist(grey(chip)[20:-10, 25:-25].copy()) for chip in _chips(images)]
+
+    model = cv2.face.LBPHFaceRecognizer_create(radius=2, neighbors=8, grid_x=8, grid_y=8)
+    model.train([crops([still])[0] for still in stills], np.arange(len(stills)))
+
+    def distances(crop: np.ndarray) -> list[float]:
+        collector = cv2.face.StandardCollector_create()
+        model.predict_collect(crop, collector)
+        return [distance for _, distance in sorted(collector.getResults())]
+
+    return lambda: [
+        int(np.sum(rows, 0).argmin()) if (rows := list(map(distances, crops(clip)))) else -1 for clip in clips
+    ]
+
+
+def serve() -> None:
+    """Answer ``(job, inputs)`` by preparing that job, and ``(job, None)`` by timing it."""
+    replies, jobs = os.fdopen(os.dup(1), "wb"), {}
+    os.dup2(2, 1)  # the libraries print
+    while sys.stdin.buffer.peek(1):
+        name, inputs = pickle.load(sys.stdin.buffer)
+        began = time.perf_counter()
+        if inputs is None:
+            result = jobs[name]()
+        else:
+            result, jobs[name] = None, globals()[name](*inputs)
+        pickle.dump((time.perf_counter() - began, result), replies)
+        replies.flush()
+
+
+if __name__ == "__main__":
+    serve()
