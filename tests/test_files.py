@@ -98,8 +98,8 @@ def test_a_variable_frame_rate_keeps_its_times(tmp_path, hopper, recwarn):
 def encode(path, frames, codec, rotation=0):
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, 25)
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.bit_rate = 4_000_000
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
+        stream.codec_context.bit_rate = 4_000_000
         if rotation:
             stream.set_display_rotation(rotation)
         for pixels in frames:

@@ -74,12 +74,12 @@ def _decode_file(path: PathLike) -> Iterator[tuple[float, np.ndarray]]:
 
     # An absolute path cannot be taken for a URL, and a playlist may point at local files only.
     with naming(path, "cannot be read as a video", av.FFmpegError):
-        container = av.open(str(Path(path).resolve()), options={"protocol_whitelist": "file"}, metadata_errors="ignore")
+        container = av.open(str(Path(path).resolve()), options={"protocol_whitelist": "file"})
     with container:
         if not container.streams.video:
             raise ProbfaceError(f"{os.fspath(path)}: holds no video stream")
         stream = container.streams.video[0]
-        check_size(max(stream.width, 1), max(stream.height, 1), os.fspath(path))
+        check_size(max(stream.codec_context.width, 1), max(stream.codec_context.height, 1), os.fspath(path))
         interval = 1 / float(stream.guessed_rate or DEFAULT_FPS)
         read, origin, time, broken = 0, None, -interval, False
         try:
@@ -113,8 +113,9 @@ def write_video(path: PathLike, frames: Iterable[Frame]) -> None:
         for time, pixels in frames:
             if stream is None:
                 stream, start = container.add_stream("libx264", options={"preset": "veryfast", "crf": "18"}), time
-                stream.height, stream.width = (size + size % 2 for size in pixels.shape[:2])
-                stream.codec_context.time_base = Fraction(1, 10_000)
+                codec = stream.codec_context
+                codec.height, codec.width = (size + size % 2 for size in pixels.shape[:2])
+                codec.time_base = Fraction(1, 10_000)
             frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
             frame.pts, frame.time_base = round((time - start) * 10_000), Fraction(1, 10_000)
             container.mux(stream.encode(frame))
