@@ -73,7 +73,7 @@ def first_face(faces: list[pf.Alignment]) -> np.ndarray:
 
 def alignment_rows(request: Request, peers: Peers) -> Iterator[list[Any]]:
     """BioID enlarged to VGA, from the boxes of dlib's own detector."""
-    faces = benchmarks.read_bioid(request.folder("bioid"))[::20]
+    faces = benchmarks.read_bioid(request.folder("bioid"))[::12]
     images = [cv2.resize(np.dstack([read_image(face.image)] * 3)[..., :3], (640, 477)) for face in faces]
     found = peers("hog_boxes", images)()[1]
     kept = [index for index, boxes in enumerate(found) if boxes]

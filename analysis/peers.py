@@ -97,10 +97,15 @@ def menpofit_clm(training: Sequence[tuple[np.ndarray, np.ndarray]], images: Imag
     model = CLM([wrap(*face)[0] for face in training], group="face", holistic_features=no_op, diagonal=140)
     fitter = GradientDescentCLMFitter(model, n_shape=[8, 20])
     crops = [wrap(*pair) for pair in zip(images, starts, strict=True)]
-    return lambda: [
-        back.apply(fitter.fit_from_shape(crop, crop.landmarks["face"], max_iters=20).final_shape).points[:, ::-1]
-        for crop, back in crops
-    ]
+
+    def fit(crop: Any, back: Any) -> np.ndarray:
+        try:
+            shape = fitter.fit_from_shape(crop, crop.landmarks["face"], max_iters=20).final_shape
+        except np.linalg.LinAlgError:  # the fit diverged
+            return np.full((68, 2), np.nan)
+        return back.apply(shape).points[:, ::-1]
+
+    return lambda: [fit(*pair) for pair in crops]
 
 
 def particles_filter(frames: Sequence[dict[str, Any]], identities: int, count: int) -> Job:
