@@ -5,7 +5,6 @@ import os
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -21,9 +20,10 @@ Arrays = dict[str, np.ndarray]
 
 def locate(model: PathLike, suffix: str = ".npz") -> Path:
     """The file of a shipped model or recipe, given its bare name; any other path as it is."""
-    package = find_spec("probface.models")
-    assert package is not None and package.origin is not None
-    shipped = {path.stem: path for path in Path(package.origin).parent.glob(f"*{suffix}")}
+    # Installed, the folder is inside the package; in a checkout it is beside it.
+    package = Path(__file__).parents[1]
+    folder = (package if (package / "models" / "__init__.py").exists() else package.parent) / "models"
+    shipped = {path.stem: path for path in folder.glob(f"*{suffix}")}
     if isinstance(model, str) and model in shipped:
         return shipped[model]
     if not Path(model).exists():
