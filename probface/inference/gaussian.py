@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
-from jax.lax import linalg
 from jaxtyping import Array, Float
 
 
@@ -13,9 +13,22 @@ class Gaussian(NamedTuple):
 
 
 def invert(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:
-    """The inverse of a positive definite matrix."""
-    root = linalg.triangular_solve(linalg.cholesky(matrix), jnp.eye(len(matrix)), left_side=True, lower=True)
-    return root.T @ root
+    """The inverse of a positive definite matrix, by sweeping each pivot (Goodnight 1979).
+
+    LAPACK's threads spin beside XLA's, and its batched solves deadlock when two run at once.
+    """
+    scale = jax.lax.rsqrt(jnp.diag(matrix))
+    scale, eye = jnp.outer(scale, scale), jnp.eye(len(matrix), dtype=matrix.dtype)
+
+    def pivot(swept: Array, index: Array | int) -> tuple[Array, Array]:
+        return swept, (swept[index] - eye[index]) * jax.lax.rsqrt(swept[index, index])
+
+    # Carrying the next pivot's row leaves the rank-one update free of indexing, so it vectorises.
+    def sweep(index: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        return pivot(state[0] - jnp.outer(state[1], state[1]), (index + 1) % len(matrix))
+
+    swept, _ = jax.lax.fori_loop(0, len(matrix), sweep, pivot(matrix * scale, 0))
+    return (2 * eye - swept) * scale
 
 
 def condition(
