@@ -74,7 +74,19 @@ def test_new_sizes_compile_nothing(gallery, hopper, collins, face, clip):
     assert any(compiled), "the listener must be able to see a compilation"
 
 
-@pytest.mark.xfail(raises=subprocess.TimeoutExpired, reason="two virtual devices on two cores may hang JAX 0.10")
+def test_threads_share_an_aligner():
+    code = """
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np, probface as pf
+from probface.evaluation import demo
+aligner, photo = pf.Aligner(), demo.portrait()
+def fit(shift):
+    return [face.landmarks for face in aligner.fit_batch([photo] * 25, [(170 + shift, 160, 175, 170)] * 25)]
+print(np.array_equal(list(ThreadPoolExecutor(4).map(fit, range(20))), list(map(fit, range(20)))))
+"""
+    assert python(code).strip() == "True"
+
+
 def test_several_devices_agree_with_one_and_code_is_cached(tmp_path):
     code = """
 import jax, numpy as np, probface as pf

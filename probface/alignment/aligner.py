@@ -1,7 +1,7 @@
 """Aligning faces in images: from a box, or from the face finder."""
 
 from collections.abc import Iterable, Sequence, Sized
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from typing import Any
 
@@ -9,27 +9,30 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from probface.alignment.finder import find_candidates, load_finder, same_face
-from probface.alignment.fit import Fit, Memory, fit_crops, reassess
-from probface.alignment.geometry import Similarity, box_pose, crop_frame, cut, fit_similarity, linear_part
+from probface.alignment.finder import find_candidates, load_finder, look_again, same_face
+from probface.alignment.fit import Memory, fit_crops, reassess
+from probface.alignment.geometry import Similarity, box_pose, crop_frame, cut
 from probface.alignment.local import STRATEGIES
 from probface.alignment.model import AlignmentModel, Settings, load_model
 from probface.alignment.mosse import Mosse
 from probface.alignment.result import Alignment, Trace
 from probface.alignment.updates import METHODS
 from probface.errors import ProbfaceError, check_choice
-from probface.inference.gaussian import sandwich
-from probface.inference.runtime import spread
+from probface.inference.runtime import in_parallel, spread
 from probface.inference.scoring import sigmoid
 from probface.io.files import PathLike
-from probface.io.images import ImageLike, read_image
+from probface.io.images import ImageLike, read_image, to_grey
 
 # A crop is cut again if the face proves further off than this in log scale, roll (radians) or position.
 # From a box, speed matters most; after the finder, one more pass adds little to the time.
-LOOSE, TIGHT = (0.18, 0.32, 0.15), (0.1, 0.15, 0.07)
+LOOSE, TIGHT = (0.18, 0.32, 0.15), (0.07, 0.1, 0.05)
+# Where the landmarks lie in a user's box: between a box round them and a detector's, which takes in the forehead.
+IN_BOX = Similarity(0.97 + 0j, 0.06j)
 # The finder proposes freely and the aligner confirms: a face needs their log-odds to sum above CONFIRMED.
 # A proposal whose first fit leaves that sum below HOPELESS is not cut again.
 LEAST_FINDER_LOG_ODDS, CONFIRMED, HOPELESS = -1.75, 4.0, -3.0
+# A fit costs as much as twenty second looks, so a doubtful proposal must pass one first.
+WORTH_A_FIT = -1.0
 # Where the finder is this sure and a local search is not, it tries again from nearby poses.
 SURE = 1.5
 RESTARTS = Similarity(np.array([1, 1, 1, 1, 0.83, 1.2]) + 0j, 0.12 * np.array([1, -1, 1j, -1j, 0, 0]))
@@ -41,7 +44,7 @@ class Aligner:
     """Fits a shape model to faces.
 
     Args:
-        model: ``"default"``, ``"paper"`` or the path of a trained model.
+        model: ``"default"``, ``"accurate"``, ``"paper"`` or the path of a trained model.
         method: the global update; see ``probface.alignment.updates.METHODS``.
         local: the local strategy: ``"wpr"``, ``"gr"``, ``"kde"``, ``"kde-h"`` or ``"gmm3"``.
         detectors: which of a MOSSE model's detectors to fuse, such as ``["intensity"]``.
@@ -73,7 +76,6 @@ class Aligner:
             self.model = self.model._replace(detector=self.model.detector.select(tuple(detectors)))
         self._calibrated = None if self.settings == settings and detectors is None else calibrated
         self._finder = load_finder(finder)
-        self._mean = np.asarray(self.model.mesh.mean, float)
 
     def __repr__(self) -> str:
         return f"Aligner({self.name!r}, method={self.settings.method!r}, local={self.settings.local!r})"
@@ -97,21 +99,25 @@ class Aligner:
             if len(own) < len(group):
                 raise ProbfaceError(f"there are more images than the {len(boxes)} boxes; each image needs one box")
             checked = np.array([check_box(box, image) for box, image in zip(own, group, strict=True)])
-            faces += self.fit_poses(group, box_pose(checked).after(self.model.start), tolerance=LOOSE)
+            faces += self.fit_poses(group, box_pose(checked).after(IN_BOX.after(self.model.start)), tolerance=LOOSE)
         if len(faces) < len(boxes):
             raise ProbfaceError(f"there are {len(boxes)} boxes for {len(faces)} images; each image needs one box")
         return faces
 
     def search(self, pixels: np.ndarray, known: Sequence[Alignment] = ()) -> list[Alignment]:
         """The faces that the finder proposes and the fit confirms, other than those known."""
-        poses, log_odds = find_candidates(self._finder, pixels, LEAST_FINDER_LOG_ODDS)
-        poses = poses.after(self.model.start)
+        pixels = to_grey(pixels)
+        boxes, log_odds = find_candidates(self._finder, pixels, LEAST_FINDER_LOG_ODDS)
+        poses = boxes.after(self.model.start)
         faces = list(known)
         # Sure proposals first: most doubtful ones are parts of those faces, and then need no fit.
-        for new in (log_odds > SURE, log_odds <= SURE):
+        for sure in (True, False):
+            new = (log_odds > SURE) == sure
             for face in faces:
                 inside = np.abs(poses.shift - face.pose.shift) < 0.7 * abs(face.pose.factor)
-                new &= ~(same_face(poses, face.pose) | (inside & (log_odds <= SURE)))
+                new &= ~(same_face(poses, face.pose) | (inside & (not sure)))
+            if not sure:
+                new[new] = log_odds[new] + 2 * look_again(self._finder, pixels, boxes.at(new)) > WORTH_A_FIT
             for face in self._confirm(pixels, poses.at(new), log_odds[new]):
                 if not any(same_face(other.pose, face.pose) for other in faces):
                     faces.append(face)
@@ -143,20 +149,21 @@ class Aligner:
         poses = Similarity(np.array(poses.factor, complex), np.array(poses.shift, complex))
         faces: dict[int, Alignment] = {}
         todo = np.arange(len(images))
-        for _ in range(self.model.detector.passes):
-            # Dispatch every batch before reading any, so that cutting crops overlaps with fitting.
-            running = [(batch, *self._dispatch(images, poses, memories, batch)) for batch in self._batches(todo)]
-            again = []
-            for batch, crops, pending in running:
-                fit, frames = jax.tree.map(np.asarray, pending), poses.at(batch)
-                found = fit_similarity(self._mean, fit.landmarks.astype(float))
-                faces.update(zip(batch, self._results(crops, fit, frames, found), strict=True))
-                error = np.log(found.factor)
-                off = (tolerance < np.abs([error.real, error.imag, found.shift]).T).any(1)
-                # Without a face the fit may shrink to nothing; the next crop must not follow it there.
-                factor = np.exp(error.real.clip(-0.5, 0.5) + 1j * error.imag)
-                poses.factor[batch], poses.shift[batch] = frames.after(Similarity(factor, found.shift))
-                again += list(batch[off & (fit.log_odds > np.broadcast_to(give_up, len(images))[batch])])
+        for done in range(1, self.model.detector.passes + 1):
+            batches, again = self._batches(todo), []
+            passes = in_parallel(partial(self._fit_once, images, poses, memories), batches)
+            for batch, (fitted, fit) in zip(batches, passes, strict=True):
+                faces.update(zip(batch, fitted, strict=True))
+                error = np.log(fit.pose.factor)
+                off = (tolerance < np.abs([error.real, error.imag, fit.pose.shift]).T).any(1)
+                off |= done < self.settings.least_passes and not memories
+                if off.any():
+                    # Without a face the fit may shrink to nothing; the next crop must not follow it there.
+                    step = Similarity(np.exp(error.real.clip(-0.5, 0.5) + 1j * error.imag), fit.pose.shift)
+                    poses.factor[batch], poses.shift[batch] = poses.at(batch).after(step)
+                    again += list(batch[off & (fit.log_odds > np.broadcast_to(give_up, len(images))[batch])])
+            if not again:
+                break
             todo = np.array(again, int)
         return [faces[index] for index in range(len(images))]
 
@@ -166,26 +173,26 @@ class Aligner:
         full = len(indices) // size * size
         return [*indices[:full].reshape(-1, size), *indices[full:, None]]
 
-    def _dispatch(
+    def _fit_once(
         self, images: Sequence[np.ndarray], poses: Similarity, memories: Sequence[Memory] | None, batch: np.ndarray
-    ) -> tuple[np.ndarray, Fit]:
+    ) -> tuple[list[Alignment], Any]:
+        """One pass over one batch: its faces, and their fits in the crops."""
         size = self.model.detector.crop_size
         to_mesh = crop_frame(size, self.model.detector.crop_unit).inverse()
-        crops = np.stack([cut(images[index], poses.at(index).after(to_mesh), size) for index in batch])
-        memory = memories and jax.tree.map(lambda *parts: np.stack(parts), *(memories[index] for index in batch))
+        crops = np.array([cut(images[index], poses.at(index).after(to_mesh), size) for index in batch])
+        memory = memories and jax.tree.map(lambda *parts: np.array(parts), *(memories[index] for index in batch))
         fit = fit_crops(self.model, self.settings, spread(crops), memory)
-        return crops, reassess(*self._calibrated, crops, fit) if self._calibrated else fit
+        fit = jax.tree.map(np.asarray, reassess(*self._calibrated, crops, fit) if self._calibrated else fit)
+        return self._results(crops, fit, poses.at(batch)), fit
 
-    def _results(self, crops: np.ndarray, fit: Any, frames: Similarity, found: Similarity) -> list[Alignment]:
-        landmarks = frames(fit.landmarks)
-        covariance = sandwich(linear_part(frames.factor)[:, None], fit.covariance)
-        covariance = (covariance + covariance.mT) / 2
-        confidence, poses = sigmoid(fit.log_odds), frames.after(found)
+    def _results(self, crops: np.ndarray, fit: Any, frames: Similarity) -> list[Alignment]:
+        landmarks, covariance = frames(fit.landmarks), frames.covariances(fit.covariance)
+        confidence, poses = sigmoid(fit.log_odds).tolist(), frames.after(fit.pose)
         return [
             Alignment(
                 landmarks[row],
                 covariance[row],
-                float(confidence[row]),
+                confidence[row],
                 poses.at(row),
                 Trace(self.name, self.model, self.settings, crops[row], frames.at(row), fit, row),
             )
@@ -224,7 +231,7 @@ def _shipped(name: str) -> Aligner:
 def as_aligner(aligner: Aligner | PathLike) -> Aligner:
     if isinstance(aligner, Aligner):
         return aligner
-    return _shipped(aligner) if aligner in ("default", "paper") else Aligner(aligner)
+    return _shipped(aligner) if aligner in ("default", "accurate", "paper") else Aligner(aligner)
 
 
 def align(image: ImageLike, model: Aligner | PathLike = "default") -> list[Alignment]:

@@ -1,7 +1,7 @@
 """The face finder: one small convolutional network, run over every octave of the image at once."""
 
-import math
-from collections.abc import Iterator
+from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import cv2
@@ -10,14 +10,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from probface.alignment.geometry import Similarity
+from probface.alignment.geometry import Similarity, crop_frame, cut
 from probface.alignment.layers import Weights, convolve, fold, initial_weights, layer, residual
-from probface.inference.runtime import compiled
+from probface.inference.runtime import compiled, in_parallel
 from probface.io import archive
 from probface.io.files import PathLike
 from probface.io.images import to_grey
 
-STRIDE = 8
+# "Same" padding at stride two centres each cell on the second of its two 4 px blocks.
+STRIDE, CENTRE = 8, 5.5
+# Faces are rare; taking this from the network's output starts the log-odds near their base rate.
+BASE_RATE = 4
 # Face sizes that the network answers to, in the pixels of one octave.
 SMALLEST, TYPICAL, LARGEST = 14.0, 22.0, 33.0
 # The finest octave of a large image: faces from 35 px up.
@@ -25,6 +28,8 @@ FINEST_SCALE = 0.4
 # One window shape serves every image, so no image size compiles anything. It holds all octaves of VGA.
 WINDOW = (192, 384)
 OVERLAP = 48
+# A second look: the face's size, the side of its tile, and the tiles in a call.
+BEST, TILE, TILES = 26.0, 48, 8
 
 
 class Candidates(NamedTuple):
@@ -55,15 +60,13 @@ def finder_outputs(
 
 
 def cell_centres(rows: int, columns: int) -> np.ndarray:
-    # "Same" padding at stride two centres each cell on the second of its two 4 px blocks.
-    return (np.arange(columns) + 1j * np.arange(rows)[:, None]) * STRIDE + 5.5 * (1 + 1j)
+    return (np.arange(columns) + 1j * np.arange(rows)[:, None]) * STRIDE + CENTRE * (1 + 1j)
 
 
 def finder_loss(weights: Weights, pixels: Array, targets: Array, counted: Array) -> Array:
     outputs = finder_outputs(weights, pixels)
     is_face = targets[..., 0]
-    # Faces are rare; the offset starts the log-odds near their base rate.
-    wrong = jnp.where(is_face, -1, 1) * (outputs[..., 0] - 4)
+    wrong = jnp.where(is_face, -1, 1) * (outputs[..., 0] - BASE_RATE)
     detection = counted * jax.nn.softplus(wrong) * (0.1 + jax.nn.sigmoid(wrong))
     misplaced = jnp.abs(outputs[..., 1:] - targets[..., 1:5]) @ jnp.array([1.0, 1.0, 2.0, 1.5])
     placement = (0.7 * is_face + 0.3 * targets[..., 5]) * misplaced
@@ -81,23 +84,43 @@ _outputs = compiled()(finder_outputs)
 def find_candidates(weights: Weights, image: np.ndarray, least_log_odds: float) -> Candidates:
     """Every place that the network rates above the threshold, one candidate for each."""
     mosaic, octaves = _octaves(to_grey(image))
-    found = []
-    for top, left, window in _windows(mosaic):
-        outputs = np.asarray(_outputs(weights, window[None]))[0]
-        hit = outputs[..., 0] - 4 > least_log_odds
-        odds, dx, dy, size, roll = outputs[hit].T.astype(float)
-        centre = cell_centres(*hit.shape)[hit] + complex(left, top) + STRIDE * (dx + 1j * dy)
-        for x, y, width, height in octaves:
-            inside = (abs(centre.real + 0.5 - x - width / 2) < width / 2) & (
-                abs(centre.imag + 0.5 - y - height / 2) < height / 2
-            )
-            across, down = image.shape[1] / width, image.shape[0] / height
-            place = (centre.real - x + 0.5) * across - 0.5 + 1j * ((centre.imag - y + 0.5) * down - 0.5)
-            factor = TYPICAL * np.exp(size + 1j * roll) * math.sqrt(across * down)
-            found.append(np.stack([factor, place, odds - 4, size])[:, inside])
-    factor, place, odds, size = np.concatenate(found, axis=1)
+    found = in_parallel(partial(_hits, weights, mosaic, least_log_odds), _corners(mosaic))
+    odds, x, y, size, roll = np.concatenate(found).T
+    left, top, width, height = octaves[..., None]
+    across, down = (x + 0.5 - left) / width, (y + 0.5 - top) / height
+    octave, hit = np.nonzero((across > 0) & (across < 1) & (down > 0) & (down < 1))
+    rows, columns = image.shape[:2]
+    place = across[octave, hit] * columns - 0.5 + 1j * (down[octave, hit] * rows - 0.5)
+    factor = (TYPICAL * np.exp(size + 1j * roll) * np.sqrt(rows * columns / (width * height)))[octave, hit]
     # Of two octaves that answer, the one in which the face is larger places it better.
-    return _merge(Similarity(factor, place), odds.real, odds.real + 3 * size.real)
+    return _merge(Similarity(factor, place), odds[hit], (odds + 3 * size)[hit])
+
+
+def _hits(weights: Weights, mosaic: np.ndarray, least_log_odds: float, corner: tuple[int, int]) -> np.ndarray:
+    """Rows of (log-odds, x, y, log size, roll) for one window's likely cells, placed in the mosaic."""
+    top, left = corner
+    part = mosaic[top : top + WINDOW[0], left : left + WINDOW[1]]
+    window = np.full((1, *WINDOW), 128, np.uint8)
+    window[0, : part.shape[0], : part.shape[1]] = part
+    outputs = np.asarray(_outputs(weights, window))[0]
+    row, column = np.nonzero(outputs[..., 0] > least_log_odds + BASE_RATE)
+    hits = outputs[row, column] * (1, STRIDE, STRIDE, 1, 1) + (-BASE_RATE, left + CENTRE, top + CENTRE, 0, 0)
+    hits[:, 1] += STRIDE * column
+    hits[:, 2] += STRIDE * row
+    return hits
+
+
+def look_again(weights: Weights, image: np.ndarray, poses: Similarity) -> np.ndarray:
+    """The log-odds of candidates when each is cut out upright, at the size that the network sees best.
+
+    A face gains from that, while a pattern that passed for one by chance mostly does not.
+    """
+    count, to_mesh = len(poses.shift), crop_frame(TILE, BEST).inverse()
+    tiles = np.zeros((-(-count // TILES), TILES, TILE, TILE), np.uint8)
+    for index in range(count):
+        tiles[divmod(index, TILES)] = cut(image, poses.at(index).after(to_mesh), TILE)
+    log_odds = [np.asarray(_outputs(weights, batch))[:, 1:-1, 1:-1, 0].max((1, 2)) for batch in tiles]
+    return np.ravel(log_odds)[:count] - BASE_RATE
 
 
 def same_face(poses: Similarity, one: Similarity) -> np.ndarray:
@@ -108,20 +131,20 @@ def same_face(poses: Similarity, one: Similarity) -> np.ndarray:
 
 def _merge(poses: Similarity, log_odds: np.ndarray, log_weights: np.ndarray) -> Candidates:
     """Average each cluster of cells round its best one."""
-    merged, left = [], np.ones(len(log_odds), bool)
-    for best in np.argsort(-log_odds):
-        if left[best]:
-            cluster = left & same_face(poses, poses.at(best))
-            left &= ~cluster
-            weight = np.exp(log_weights[cluster] - log_weights[cluster].max())
-            weight /= weight.sum()
-            merged.append((weight @ poses.factor[cluster], weight @ poses.shift[cluster], log_odds[best]))
-    factor, shift, odds = np.array(merged, complex).reshape(-1, 3).T
-    return Candidates(Similarity(factor, shift), odds.real)
+    leaders: list[int] = []
+    cluster = np.full(len(log_odds), -1)
+    for best in np.argsort(-log_odds).tolist():
+        if cluster[best] < 0:
+            cluster[(cluster < 0) & same_face(poses, poses.at(best))] = len(leaders)
+            leaders.append(best)
+    weights = np.exp(log_weights - log_odds[leaders][cluster])
+    sums = np.zeros((len(leaders), 3), complex)
+    np.add.at(sums, cluster, weights[:, None] * np.transpose([*poses, np.ones(len(weights))]))
+    return Candidates(Similarity(*(sums[:, :2] / sums[:, 2:]).T), log_odds[leaders])
 
 
-def _octaves(grey: np.ndarray) -> tuple[np.ndarray, list[tuple[int, int, int, int]]]:
-    """The finest octave with the coarser ones stacked on its right, and where each lies."""
+def _octaves(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The finest octave with the coarser ones stacked on its right, and their lefts, tops, widths and heights."""
     height, width = grey.shape
     # A small image is searched more finely, as long as it fits one window.
     scale = max(FINEST_SCALE, min(1, WINDOW[0] / height, WINDOW[1] / 1.5 / width))
@@ -134,16 +157,12 @@ def _octaves(grey: np.ndarray) -> tuple[np.ndarray, list[tuple[int, int, int, in
         mosaic[y : y + rows, x : x + columns] = level
         octaves.append((x, y, columns, rows))
         if min(rows, columns) < 1.7 * SMALLEST:
-            return mosaic, octaves
+            return mosaic, np.transpose(octaves)
         x, y = (x, y + rows) if x else (columns, 0)
         level = cv2.resize(level, (columns // 2, rows // 2), interpolation=cv2.INTER_AREA)
 
 
-def _windows(mosaic: np.ndarray) -> Iterator[tuple[int, int, np.ndarray]]:
+def _corners(mosaic: np.ndarray) -> list[tuple[int, int]]:
+    """The top and left of each window."""
     tops, lefts = (range(0, max(1, n - OVERLAP), size - OVERLAP) for n, size in zip(mosaic.shape, WINDOW, strict=True))
-    for top in tops:
-        for left in lefts:
-            part = mosaic[top : top + WINDOW[0], left : left + WINDOW[1]]
-            window = np.full(WINDOW, 128, np.uint8)
-            window[: part.shape[0], : part.shape[1]] = part
-            yield top, left, window
+    return list(product(tops, lefts))

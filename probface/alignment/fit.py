@@ -34,6 +34,7 @@ class Fit(NamedTuple):
     landmarks: Float[Array, "landmarks 2"]
     covariance: Float[Array, "landmarks 2 2"]  # calibrated
     raw_covariance: Float[Array, "landmarks 2 2"]
+    pose: Similarity
     shape: Float[Array, " modes"]
     observed: Gaussian
     symptoms: Float[Array, " 3"]
@@ -104,7 +105,8 @@ def _fit_one(
 
     observed, parameters = loop.observed, loop.estimate.parameters
     landmarks, raw = landmark_posterior(mesh, observed, parameters)
-    turn = linear_part(fit_similarity(mesh.mean, landmarks).factor)
+    pose = fit_similarity(mesh.mean, landmarks)
+    turn = linear_part(pose.factor)
     # Without a face the maps are wide and low, and no plausible shape agrees with them.
     symptoms = jnp.log(
         jnp.stack([
@@ -118,7 +120,9 @@ def _fit_one(
     if memory is not None:
         memory = memory._replace(shape=shape, belief=wishart.observe(belief, shape))
     covariance = model.calibration.covariance(raw, turn[None])
-    return Fit(landmarks, covariance, raw, shape, observed, symptoms, log_odds, loop.path, loop.iterations, memory)
+    return Fit(
+        landmarks, covariance, raw, pose, shape, observed, symptoms, log_odds, loop.path, loop.iterations, memory
+    )
 
 
 @compiled("settings")

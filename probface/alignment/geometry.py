@@ -23,6 +23,13 @@ class Similarity(NamedTuple):
         moved = xp.asarray(self.factor)[..., None] * to_complex(points) + xp.asarray(self.shift)[..., None]
         return xp.stack([moved.real, moved.imag], axis=-1)
 
+    def covariances(self, before: np.ndarray) -> np.ndarray:
+        """The 2 x 2 covariances of points once they are moved. Their traceless part turns twice."""
+        factor = np.asarray(self.factor)[..., None]
+        level = (before[..., 0, 0] + before[..., 1, 1]) * (abs(factor) ** 2 / 2)
+        rest = ((before[..., 0, 0] - before[..., 1, 1]) / 2 + 1j * before[..., 0, 1]) * factor**2
+        return np.stack([level + rest.real, rest.imag, rest.imag, level - rest.real], -1).reshape(before.shape)
+
     def after(self, first: "Similarity") -> "Similarity":
         return Similarity(self.factor * first.factor, self.factor * first.shift + self.shift)
 

@@ -1,6 +1,7 @@
 """``probface align`` and ``probface track``."""
 
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -43,6 +44,7 @@ def align(
 ) -> None:
     """Find the faces in images, and the posterior of their landmarks."""
     from probface.alignment.aligner import Aligner
+    from probface.inference.runtime import in_parallel
     from probface.io import annotations, results
     from probface.io.images import list_images
     from probface.io.progress import progress
@@ -53,12 +55,17 @@ def align(
         raise ProbfaceError("--plot, .pts and .nc take one image; use .csv or .json for several")
     aligner, start, failures = Aligner(model, method=method, local=local), parse_box(box), []
 
+    def attempt(path: Path) -> list[Any] | ProbfaceError:
+        try:
+            return aligner.align(path) if start is None else [aligner.fit(path, start)]
+        except ProbfaceError as error:
+            return error
+
     def found() -> Iterator[tuple[Path, int, Any]]:
-        for path in progress(paths, "aligning"):
-            try:
-                faces = aligner.align(path) if start is None else [aligner.fit(path, start)]
-            except ProbfaceError as error:
-                complain(error)
+        groups = (in_parallel(attempt, paths[first : first + 32]) for first in range(0, len(paths), 32))
+        for path, faces in zip(progress(paths, "aligning"), chain.from_iterable(groups), strict=True):
+            if isinstance(faces, ProbfaceError):
+                complain(faces)
                 failures.append(path)
                 continue
             if not faces:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from probface.alignment.aligner import Aligner, as_aligner
-from probface.alignment.geometry import Similarity, box_pose, linear_part, to_complex
+from probface.alignment.geometry import Similarity, box_pose, to_complex
 from probface.alignment.result import Alignment
 from probface.errors import ProbfaceError
 from probface.evaluation.report import Request, Table, interval
 from probface.inference import student
-from probface.inference.gaussian import mahalanobis, sandwich
+from probface.inference.gaussian import mahalanobis
 from probface.io import benchmarks, datasets
 from probface.io.datasets import LabelledFace
 from probface.io.images import list_images, read_image
@@ -82,7 +82,7 @@ def common_300w(request: Request) -> list[Table]:
     # In the upright mesh. The constant rival is fitted to these very errors, which flatters it.
     upright = Similarity(1 / np.array([face.pose.factor for face in fits]), np.zeros(len(fits)))
     errors = upright(truths - [face.landmarks for face in fits])
-    own = sandwich(linear_part(upright.factor)[:, None], np.array([face.covariance for face in fits]))
+    own = upright.covariances(np.array([face.covariance for face in fits]))
     rows.append(["negative log-likelihood a point", -student.log_density(errors, own, fits[0].dof).mean()])
     rows.append(
         ["the same for the best constant Student-t", min(_constant_loss(errors, dof) for dof in (3, 4, 5, 7, 10, 30))]

@@ -1,7 +1,10 @@
-"""How the numerical core is compiled, cached and spread over devices."""
+"""How the numerical core is compiled, cached and spread over cores and devices."""
 
 import functools
-from collections.abc import Callable
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import jax
@@ -42,6 +45,17 @@ def spread(tree: Any) -> Any:
     if len(devices) == 1 or len(jax.tree.leaves(tree)[0]) % len(devices):
         return tree
     return jax.device_put(tree, NamedSharding(Mesh(devices, ("batch",)), PartitionSpec("batch")))
+
+
+WORKER = "probface-worker"
+_threads = ThreadPoolExecutor(min(8, os.cpu_count() or 1), WORKER)
+
+
+def in_parallel(function: Callable[[Any], R], items: Sequence[Any]) -> list[R]:
+    """Apply a function on several threads. XLA gains little from splitting one small job among cores."""
+    # A worker that waited for other workers could wait for ever.
+    alone = len(items) < 2 or threading.current_thread().name.startswith(WORKER)
+    return list((map if alone else _threads.map)(function, items))
 
 
 def check_count(name: str, value: int, least: int, most: int) -> int:

@@ -10,11 +10,11 @@ from jaxtyping import Array
 from probface.alignment import degrade, finder
 from probface.alignment.aligner import Aligner
 from probface.alignment.calibration import TYPICAL_VARIANCE, Calibration, uncalibrated
-from probface.alignment.geometry import Similarity, linear_part
+from probface.alignment.geometry import Similarity
 from probface.alignment.result import Alignment
 from probface.alignment.training.augment import Portrait, pose_of, random_texture
 from probface.inference import student
-from probface.inference.gaussian import apply, inverse2, product, sandwich, sqrt2
+from probface.inference.gaussian import apply, inverse2, product, sqrt2
 from probface.inference.scoring import fit_logistic
 from probface.io.progress import progress
 
@@ -52,8 +52,7 @@ def calibrate(aligner: Aligner, portraits: Sequence[Portrait], seed: int) -> Cal
     # Everything below is in the upright mesh.
     truths = np.repeat([portrait.points for portrait in portraits], 3, axis=0)
     errors = np.array([f.pose.inverse()(t) - f.pose.inverse()(f.landmarks) for f, t in zip(faces, truths, strict=True)])
-    turns = linear_part(np.array([face.trace.frame.factor / face.pose.factor for face in faces]))[:, None]
-    raw = sandwich(turns, np.array([face.trace.fit.raw_covariance for face in faces]))
+    raw = np.array([fit.pose.inverse().covariances(fit.raw_covariance) for fit in (face.trace.fit for face in faces)])
     weights = np.tile([1, DEGRADED_WEIGHT, DEGRADED_WEIGHT], len(portraits))[:, None] * ~np.isnan(errors[..., 0])
     hit = np.nanmean(np.linalg.norm(errors, axis=-1), axis=1) < MISSED
     calibration = fit_marginals(np.nan_to_num(errors), raw, weights)
