@@ -74,11 +74,12 @@ def hierarchical_kernel_density(maps: Maps, current: Cells, iteration: Array) ->
 
 def _mean_shift(maps: Maps, start: Cells, bandwidths: Array) -> Gaussian:
     cells, by_landmark = jnp.arange(len(maps), dtype=maps.dtype), maps.transpose(2, 0, 1) + 1e-12
+    powers = jnp.stack([jnp.ones_like(cells), cells])
 
     def shift(point: Cells, bandwidth: Array) -> tuple[Cells, None]:
         # The kernel is a row times a column, so the weighted sums are two small matrix products.
         kernel = jnp.exp(-((cells - point[..., None]) ** 2) / (2 * bandwidth))
-        across, down = jnp.stack([kernel, kernel * cells], 2).swapaxes(0, 1)
+        across, down = jax.lax.optimization_barrier(kernel).swapaxes(0, 1)[:, :, None] * powers
         sums = down @ by_landmark @ across.mT
         return jnp.stack([sums[:, 0, 1], sums[:, 1, 0]], -1) / sums[:, 0, :1], None
 

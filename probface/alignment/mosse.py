@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import jax
@@ -70,9 +71,8 @@ def patch_spectra(
     """Spectra of the patches at the corners, each with zero mean, unit norm and a Hann window."""
     hann = np.hanning(PATCH + 1)[:-1, None].astype(np.float32)
     across, down = (hann * _waves(np.arange(PATCH), f).conj() for f in (COLUMN_FREQUENCIES, ROW_FREQUENCIES))
-    patches = jax.vmap(
-        lambda at: jax.lax.dynamic_slice(view, (0, at[1], at[0]), (len(view), PATCH, PATCH)), out_axes=1
-    )(corners)
+    patch = partial(jax.lax.dynamic_slice, view, slice_sizes=(len(view), PATCH, PATCH))
+    patches = jax.lax.map(lambda at: patch((0, at[1], at[0])), corners).swapaxes(0, 1)
     patches -= patches.mean((2, 3), keepdims=True)
     return _along_last(_real_times(patches, across).mT, down) / (jnp.sqrt((patches**2).sum((2, 3), keepdims=True)) + 1)
 

@@ -1,10 +1,18 @@
 """The von Mises-Fisher distribution on a sphere of many dimensions."""
 
 import math
+from functools import reduce
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike
+from numpy.polynomial import Polynomial
+
+DEBYE = (
+    Polynomial([0, 3, 0, -5]) / 24,
+    Polynomial([0, 0, 81, 0, -462, 0, 385]) / 1152,
+    Polynomial([0, 0, 0, 30375, 0, -369603, 0, 765765, 0, -425425]) / 414720,
+)
 
 
 def log_normaliser(concentration: ArrayLike, dimension: int) -> Array:
@@ -16,13 +24,11 @@ def log_normaliser(concentration: ArrayLike, dimension: int) -> Array:
     order = dimension / 2 - 1
     root = jnp.sqrt(1 + (concentration / order) ** 2)
     p = 1 / root
-    series = (
-        (3 * p - 5 * p**3) / (24 * order)
-        + (81 * p**2 - 462 * p**4 + 385 * p**6) / (1152 * order**2)
-        + (30375 * p**3 - 369603 * p**5 + 765765 * p**7 - 425425 * p**9) / (414720 * order**3)
-    )
+    series = Polynomial([1]) + sum(term / order**power for power, term in enumerate(DEBYE, 1))
+    # Horner's rule in a loop and log, not log1p, are what XLA turns into vector instructions.
+    correction = reduce(lambda total, coefficient: total * p + coefficient, series.coef[::-1].tolist())
     constant = (order + 0.5) * math.log(order / (2 * math.pi))
-    return constant + order * (jnp.log1p(root) - root) + jnp.log(root) / 2 - jnp.log1p(series)
+    return constant + order * (jnp.log(1 + root) - root) - jnp.log(p * correction**2) / 2
 
 
 def log_density(cosine: ArrayLike, concentration: ArrayLike, dimension: int) -> Array:

@@ -1,11 +1,12 @@
 """The paper's model (Matsui et al. 2006, section 3): deforming templates under a von Mises-Fisher mixture."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import logsumexp
 from jaxtyping import Array, Float
 
 from probface.inference import von_mises_fisher
@@ -62,9 +63,14 @@ def log_likelihood(state: Array, owner: Array, data: Data) -> Array:
     """Eqs. 3-4: ``(1/R) sum_r C(beta_r) exp(beta_r cos_r)``."""
     parts = unpack(LAYOUT, state)
     cosines = similarities(data, owner, place(parts, data.points[owner], data.roots[owner]))
-    # Long clips let a random walk wander; past this bound float32 could not tell cosines apart.
-    beta = jnp.exp(jnp.minimum(parts["log_beta"], 12))
-    return logsumexp(von_mises_fisher.log_density(cosines, beta, DIMENSION)) - jnp.log(gabor.RESOLUTIONS)
+    # Term by term, the work vectorises over particles. Long clips let a random walk wander, and past
+    # the bound on beta float32 could not tell cosines apart.
+    terms = [
+        von_mises_fisher.log_density(cosine, jnp.exp(jnp.minimum(log_beta, 12)), DIMENSION)
+        for cosine, log_beta in zip(cosines, parts["log_beta"], strict=True)
+    ]
+    top = jax.lax.stop_gradient(reduce(jnp.maximum, terms))
+    return top + jnp.log(sum(jnp.exp(term - top) for term in terms) / gabor.RESOLUTIONS)
 
 
 @compiled()
