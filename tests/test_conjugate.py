@@ -32,6 +32,16 @@ def test_conditioning_matches_the_kalman_gain_form(rng):
     assert_allclose(posterior.covariance, prior - gain @ rows @ prior, atol=1e-5)
 
 
+@given(seeds, st.integers(1, 44))
+def test_inversion_holds_across_scales(rng, size):
+    """A pose's variance and the last mode's differ by many powers of ten."""
+    scales = np.outer(*[10 ** rng.uniform(-3, 3, size)] * 2)
+    axes = np.linalg.qr(rng.normal(size=(size, size)))[0]
+    matrix = axes * 10 ** rng.uniform(-3, 0, size) @ axes.T
+    exact = np.linalg.inv(matrix)
+    assert_allclose(gaussian.invert(jnp.float32(matrix * scales)) * scales, exact, atol=1e-3 * abs(exact).max())
+
+
 @given(seeds)
 def test_fusing_detectors_equals_conditioning_on_each(rng):
     design, noise, y = rng.normal(size=(5, 2, 3)), covariances(rng, 3, 5), rng.normal(size=(3, 5, 2))
@@ -122,6 +132,9 @@ def test_the_logistic_fit_finds_scipys_optimum():
     y = rng.random(500) < special.expit(x @ [1.0, -0.5] - 1)
     best = optimize.minimize(lambda w: np.logaddexp(0, (1 - 2 * y) * (x @ w[:2] + w[2])).sum(), np.zeros(3))
     assert_allclose(fit_logistic(x, y, ridge=1e-6), best.x, atol=1e-3)
+    repeats = 1 + np.arange(len(y)) % 3
+    repeated = fit_logistic(x.repeat(repeats, 0), y.repeat(repeats), ridge=1e-6)
+    assert_allclose(fit_logistic(x, y, ridge=1e-6, weights=repeats), repeated, atol=1e-3)
 
 
 def test_the_bootstrap_resamples_people_and_not_their_images():

@@ -13,15 +13,16 @@ def log_sum_exp(x: np.ndarray) -> float:
     return float(np.logaddexp.reduce(x))
 
 
-def fit_logistic(features: np.ndarray, labels: np.ndarray, ridge: float, balanced: bool = False) -> np.ndarray:
-    """Slopes, then the offset, by Newton's method. Balanced, the log-odds are a log likelihood ratio.
+def fit_logistic(
+    features: np.ndarray, labels: np.ndarray, ridge: float, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """Slopes, then the offset, by Newton's method.
 
     The ridge acts on standardised features and keeps separable classes from infinite slopes.
     """
     centre, spread = features.mean(0), features.std(0) + 1e-9
     design = np.column_stack([(features - centre) / spread, np.ones(len(features))])
-    share = labels.mean()
-    weights = np.where(labels, 0.5, 0.5 * share / (1 - share)) if balanced else np.ones(len(labels))
+    weights = np.ones(len(labels)) if weights is None else weights
     penalty = np.diag([*[ridge] * features.shape[1], 1e-6])
     fitted = np.append(np.zeros(features.shape[1]), np.log((weights @ labels + 0.5) / (weights @ ~labels + 0.5)))
     for _ in range(50):
