@@ -23,10 +23,12 @@ from probface.evaluation import footage, identities, landmarks, steadiness
 from probface.evaluation.report import Request, Table
 from probface.inference.filter import Filter
 from probface.io import benchmarks
-from probface.io.images import list_images, read_image
+from probface.io.images import list_images, read_image, to_grey
 from probface.io.video import read_frames
 
-ROUNDS = 3
+ROUNDS = 9
+# Libraries' idle threads spin for a moment after their turn, and would slow the other side.
+SETTLE = 0.2
 Timed = Callable[[], tuple[float, Any]]
 
 
@@ -61,7 +63,12 @@ def race(
 ) -> list[Any]:
     """The median of several rounds in turn, after one that compiles and warms both."""
     (first, our_result), (_, their_result) = timed(ours)(), theirs()
-    own, other = np.median([(timed(ours)()[0], theirs()[0]) for _ in range(ROUNDS)], axis=0)
+
+    def turn(side: Timed) -> float:
+        time.sleep(SETTLE)
+        return side()[0]
+
+    own, other = np.median([(turn(timed(ours)), turn(theirs)) for _ in range(ROUNDS)], axis=0)
     row = [job, peer, 1000 * own / items, 1000 * other / items, other / own, max(first - own, 0.0)]
     print(*row, file=sys.stderr)
     return [*row, score(our_result), score(their_result)]
@@ -84,11 +91,12 @@ def alignment_rows(request: Request, peers: Peers) -> Iterator[list[Any]]:
         errors = landmarks.point_errors(np.array(fits)[:, benchmarks.SHARED_OURS], truths[: len(fits)], (0, 3)).mean(1)
         return f"NME {errors[errors < landmarks.FOUND].mean():.2f}, found {(errors < landmarks.FOUND).mean():.0%}"
 
-    aligner, count, dlib = pf.Aligner(), len(images), peers("dlib_from_boxes", images, boxes)
+    greys = list(map(to_grey, images))
+    aligner, count, dlib = pf.Aligner(), len(images), peers("dlib_from_boxes", greys, boxes)
     yield race(
         "from boxes, a batch",
         "dlib predictor",
-        lambda: [f.landmarks for f in aligner.fit_batch(images, boxes)],
+        lambda: [f.landmarks for f in aligner.fit_batch(greys, boxes)],
         dlib,
         count,
         nme,
@@ -96,7 +104,7 @@ def alignment_rows(request: Request, peers: Peers) -> Iterator[list[Any]]:
     yield race(
         "from boxes, one a call",
         "dlib predictor",
-        lambda: [f.landmarks for f in map(aligner.fit, images, boxes)],
+        lambda: [f.landmarks for f in map(aligner.fit, greys, boxes)],
         dlib,
         count,
         nme,

@@ -51,7 +51,7 @@ def haar_boxes(images: Images) -> Job:
 
 
 def dlib_from_boxes(images: Images, boxes: Sequence[Sequence[float]]) -> Job:
-    pairs = [(grey(image), rectangle(box)) for image, box in zip(images, boxes, strict=True)]
+    pairs = [(image, rectangle(box)) for image, box in zip(images, boxes, strict=True)]
     return lambda: [points(predictor(*pair)) for pair in pairs]
 
 
