@@ -10,19 +10,19 @@ from jaxtyping import Array, Float
 from probface.alignment.geometry import Similarity, linear_part
 from probface.inference.gaussian import (
     Gaussian,
-    apply,
     determinant2,
     floor2,
     fuse,
     inverse2,
     isotropic,
     sandwich,
-    sqrt2,
 )
 
 # The paper's schedule of kernel variances, in cells squared.
 BANDWIDTHS = (15.0, 10.0, 5.0, 2.0)
 STEPS_PER_LEVEL = 2
+# Peaks of a map are at least so many cells apart.
+PEAK_RADIUS = 4
 
 Maps = Float[Array, "rows columns landmarks"]
 Cells = Float[Array, "landmarks 2"]
@@ -68,8 +68,11 @@ def kernel_density(maps: Maps, current: Cells, iteration: Array) -> Gaussian:
 
 def hierarchical_kernel_density(maps: Maps, current: Cells, iteration: Array) -> Gaussian:
     """KDE-H (section 3.4): the bandwidth shrinks between global updates instead of within one."""
-    level = jnp.minimum(iteration // STEPS_PER_LEVEL, len(BANDWIDTHS) - 1)
-    return _mean_shift(maps, current, jnp.full(4, jnp.array(BANDWIDTHS)[level]))
+    return _mean_shift(maps, current, jnp.full(4, _bandwidth(iteration)))
+
+
+def _bandwidth(iteration: Array) -> Array:
+    return jnp.array(BANDWIDTHS)[jnp.minimum(iteration // STEPS_PER_LEVEL, len(BANDWIDTHS) - 1)]
 
 
 def _mean_shift(maps: Maps, start: Cells, bandwidths: Array) -> Gaussian:
@@ -90,10 +93,12 @@ def _mean_shift(maps: Maps, start: Cells, bandwidths: Array) -> Gaussian:
 
 
 def gaussian_mixture(maps: Maps, current: Cells, iteration: Array) -> Gaussian:
-    """GMM3: three Gaussians fitted by EM, each weighted by how well it explains the current estimate."""
-    whole, turns = moments(maps), 2 * jnp.pi * jnp.arange(3) / 3
-    spread = floor2(whole.covariance, 0.5) / 2
-    starts = whole.mean + apply(sqrt2(spread), jnp.stack([jnp.cos(turns), jnp.sin(turns)], -1)[:, None])
+    """GMM3: three Gaussians fitted by EM from the three highest peaks, weighted by how they explain the estimate."""
+    rows, columns = jnp.indices(maps.shape[:2])[..., None]
+    peaks, rest = [], maps
+    for _ in range(3):
+        peaks.append(peak_response(rest, current, iteration).mean)
+        rest = jnp.where((columns - peaks[-1][:, 0]) ** 2 + (rows - peaks[-1][:, 1]) ** 2 > PEAK_RADIUS**2, rest, 0)
 
     def shares(x: Array, y: Array, parts: Gaussian, log_mass: Array) -> Array:
         precision, dx, dy = inverse2(parts.covariance), x - parts.mean[..., 0], y - parts.mean[..., 1]
@@ -102,15 +107,17 @@ def gaussian_mixture(maps: Maps, current: Cells, iteration: Array) -> Gaussian:
         return density / (density[..., :1, :] + density[..., 1:2, :] + density[..., 2:, :])
 
     def improve(_: Array, mixture: tuple[Gaussian, Array]) -> tuple[Gaussian, Array]:
-        y, x = jnp.indices(maps.shape[:2])[..., None, None]
-        owned = shares(x, y, *mixture) * maps[:, :, None]
+        owned = shares(columns[..., None], rows[..., None], *mixture) * maps[:, :, None]
         mean, covariance = moments(owned.reshape(*maps.shape[:2], -1))
         parts = Gaussian(mean.reshape(3, -1, 2), floor2(covariance.reshape(3, -1, 2, 2), 0.5))
         return parts, jnp.log(owned.sum((0, 1)) + 1e-30)
 
-    first = Gaussian(starts, jnp.stack([spread] * 3)), jnp.zeros((3, maps.shape[-1]))
+    even = jnp.zeros((3, maps.shape[-1]))
+    first = Gaussian(jnp.stack(peaks), isotropic(even + PEAK_RADIUS)), even
     parts, log_mass = jax.lax.fori_loop(0, 4, improve, first)
-    weights = shares(current[:, 0], current[:, 1], parts, log_mass)[..., None, None] + 1e-6
+    # The estimate is unsure at first, and must not commit to whichever peak is nearest.
+    wide = Gaussian(parts.mean, parts.covariance + _bandwidth(iteration) * jnp.eye(2))
+    weights = shares(current[:, 0], current[:, 1], wide, log_mass)[..., None, None] + 1e-6
     return fuse(Gaussian(parts.mean, parts.covariance / weights))
 
 
