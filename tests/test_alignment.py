@@ -1,5 +1,7 @@
 """Alignment through its public interface, and its parts against direct calculations."""
 
+from pathlib import Path
+
 import cv2
 import jax
 import jax.numpy as jnp
@@ -14,7 +16,7 @@ from skimage import data as samples
 
 import probface as pf
 from probface.alignment import fit, local, mosse, network, updates
-from probface.alignment.geometry import Similarity, crop_frame, cut, fit_similarity
+from probface.alignment.geometry import Similarity, box_pose, crop_frame, cut, fit_similarity
 from probface.evaluation.landmarks import distance, point_errors
 from probface.inference.gaussian import determinant2
 from probface.io.results import write_netcdf
@@ -36,6 +38,7 @@ def test_a_crop_puts_a_spot_where_its_similarity_says(scale, angle):
     assert_allclose(to_image(found), [[251.3, 198.6]], atol=0.1)
     points = np.random.default_rng(0).normal(size=(5, 2))
     assert_allclose(fit_similarity(points, to_image(points)), to_image)
+    assert_allclose(to_image.covariances(np.cov(points.T)[None])[0], np.cov(to_image(points).T), atol=1e-9)
 
 
 @pytest.mark.parametrize("strategy", local.STRATEGIES)
@@ -95,7 +98,7 @@ def test_faces_come_most_confident_first_and_only_faces(hopper, collins, blank):
         assert pf.align(picture) == []
 
 
-@pytest.mark.parametrize("model", ["default", "paper"])
+@pytest.mark.parametrize("model", ["default", "accurate", "paper"])
 def test_a_box_without_a_face_has_low_confidence(model, blank):
     for picture in (blank, samples.gravel()):
         face = pf.Aligner(model).fit(picture, (60, 60, 100, 100))
@@ -148,8 +151,7 @@ def test_draws_covariance_and_ellipses_agree(face):
 
 @pytest.mark.parametrize(
     "options",
-    # GMM3 drifts away on this face; only its strategy is tested, on a known peak.
-    [{"method": name} for name in updates.METHODS if name != "gmm3"] + [{"local": "kde-h", "detectors": ["gradient"]}],
+    [{"method": name} for name in updates.METHODS] + [{"local": "kde-h", "detectors": ["gradient"]}],
     ids=lambda options: next(iter(options.values())),
 )
 def test_every_method_improves_on_its_start(hopper, face, options):
@@ -182,6 +184,22 @@ def test_each_shape_model_prefers_the_fit_to_a_prior_draw(face, options):
     simulated = model.simulate(seed=3)
     assert simulated["observed"].shape == (68, 2)
     assert model.log_density(best[:4], best[4:]) > model.log_density(best[:4], simulated["shape"]) + 20
+
+
+def test_a_network_of_format_1_fits_as_it_did_in_that_release(hopper):
+    aligner = pf.Aligner(Path(__file__).parent / "data" / "aligner-v1.npz")
+    start = box_pose(np.array([[88, 80, 88, 86]])).after(aligner.model.start)
+    [face] = aligner.fit_poses([hopper], start, tolerance=(1, 1, 1))
+    assert_allclose(face.landmarks[[0, 3, 7]], [[105.07, 97.23], [161.01, 95.06], [135.45, 166.41]], atol=0.1)
+    assert_allclose(face.covariance[0], [[1.710, 0.251], [0.251, 0.448]], atol=0.03)
+
+
+def test_pooling_with_the_mirror_image_makes_the_maps_symmetric(hopper):
+    [face] = pf.align(hopper, "accurate")
+    detector, crop = face.trace.model.detector, face.trace.crop
+    maps, mirrored = jax.jit(detector.prepare)(np.stack([crop, crop[:, ::-1]]))
+    assert_allclose(maps, mirrored[:, ::-1, detector.mirror], atol=1e-5)
+    assert error(face, pf.align(hopper)[0].landmarks) < 2.5
 
 
 def test_the_tree_survives_netcdf(tmp_path, face):

@@ -6,12 +6,13 @@ from PIL import Image
 import probface as pf
 from probface.alignment.calibration import TYPICAL_VARIANCE
 from probface.alignment.shape import mirror_order
-from probface.alignment.training import augment, optimise
+from probface.alignment.training import augment, models, optimise
 from probface.alignment.training.calibrate import fit_marginals
 from probface.evaluation import demo
 from probface.evaluation.sequence import Puppet
 from probface.inference import student
 from probface.io.annotations import write_pts
+from probface.io.datasets import LabelledFace
 from probface.io.recipes import read_recipe
 
 MARKUP = [36, 39, 42, 45, 30, 48, 54, 8]
@@ -35,7 +36,7 @@ def faces(tmp_path_factory, puppet):
 
 
 NETWORK = (
-    "[detector]\ncrop_size = 32\nchannels = [8, 8, 8, 8, 16]\n[schedule]\nsteps = 400\nbatch = 8\nlearning_rate = 0.02"
+    "[detector]\ncrop_size = 32\nchannels = [8, 8, 8, 8, 16]\n[schedule]\nsteps = 1000\nbatch = 8\nlearning_rate = 0.02"
 )
 
 
@@ -45,11 +46,21 @@ def test_a_model_is_trained_on_any_markup(tmp_path, faces, puppet, recipe):
     pf.train(tmp_path / "recipe.toml", faces, tmp_path / "mine.npz")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["mine.npz", "recipe.toml"]
     pixels, points = puppet.frame(50.2, 0)
-    box = np.r_[points.min(0) + 4, np.ptp(points, axis=0)]
+    box = np.r_[points.min(0) - 4, np.ptp(points, axis=0)]  # high on the face, as detectors put it
     fitted = pf.Aligner(tmp_path / "mine.npz").fit(pixels, box)
     start, end = np.linalg.norm(fitted.iterations[[0, -1]] - points[MARKUP], axis=-1).mean(1)
     assert end < min(3, start)
     assert fitted.contains(points[MARKUP], 0.99).mean() > 0.7
+
+
+def test_a_teacher_takes_the_noise_out_of_labels(tmp_path, faces, hopper, face):
+    Image.fromarray(hopper).save(tmp_path / "a.png")
+    noisy = face.landmarks + np.random.default_rng(0).normal(0, 4, (68, 2))
+    noisy[5] = np.nan
+    [taught] = models._relabel([LabelledFace(tmp_path / "a.png", noisy)], "accurate")
+    assert np.nanstd(taught.points - face.landmarks) < 2 and np.isnan(taught.points[5]).all()
+    with pytest.raises(pf.ProbfaceError, match="has 68 points, and the faces 8"):
+        pf.train("default", faces, tmp_path / "mine.npz", teacher="accurate")
 
 
 def test_a_finder_is_trained(tmp_path, faces, puppet):
@@ -94,7 +105,7 @@ def test_augmented_points_stay_on_their_pixels():
     portrait = augment.Portrait(pixels, np.array([[70.0, 50], [0, 0], [119, 119], [-300, -300], [400, 400]]))
     for seed in range(20):
         crop, points = augment.random_view(
-            portrait, augment.Similarity(np.exp(0.2j), 20 + 0j), 96, np.random.default_rng(seed)
+            portrait, augment.Similarity(np.exp(0.2j), 20 + 0j), 96, np.random.default_rng(seed), 1.0
         )
         assert_allclose((np.indices(crop.shape)[::-1] * crop).sum((1, 2)) / crop.sum(), points[0], atol=0.3)
 
@@ -149,7 +160,7 @@ def test_a_recogniser_is_trained_with_the_users_embedding(tmp_path, hopper, clip
     honest, swapped = people[1][2], people[1][2].copy()
     swapped[0, 0] = 2
     with_own, with_other = (pf.recognize([frame], gallery, model=tmp_path / "mine.npz") for frame in (honest, swapped))
-    assert with_own.identity == "one" and with_other.unknown > 5 * with_own.unknown
+    assert (with_own.identity, with_other.identity) == ("one", None)
     with pytest.raises(pf.ProbfaceError, match="same embedding function"):
         pf.recognize([honest], gallery)
     gallery.save(tmp_path / "cast.npz")

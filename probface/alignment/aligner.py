@@ -118,7 +118,7 @@ class Aligner:
                 new &= ~(same_face(poses, face.pose) | (inside & (not sure)))
             if not sure:
                 new[new] = log_odds[new] + 2 * look_again(self._finder, pixels, boxes.at(new)) > WORTH_A_FIT
-            for face in self._confirm(pixels, poses.at(new), log_odds[new]):
+            for face in self._confirm(pixels, poses.at(new), log_odds[new]) if new.any() else ():
                 if not any(same_face(other.pose, face.pose) for other in faces):
                     faces.append(face)
         return sorted(faces[len(known) :], key=lambda face: -face.log_odds)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
 from probface.alignment.calibration import Calibration
 from probface.alignment.geometry import Similarity
@@ -23,6 +24,7 @@ class Settings(NamedTuple):
     noise_scale: float = 1.0  # multiplies the observations' covariance
     mean_count: float = 1.0  # how many samples the PCA prior is worth, for the mean
     scatter_count: float = 10.0  # and for the covariance
+    least_passes: int = 1  # with two, every still is fitted again on a crop cut round the first fit
 
 
 class AlignmentModel(NamedTuple):
@@ -35,10 +37,12 @@ class AlignmentModel(NamedTuple):
 def save_model(path: PathLike, model: AlignmentModel, settings: Settings, recipe: Mapping[str, Any]) -> None:
     detector = model.detector
     if isinstance(detector, Network):
-        arrays, layout = archive.nest("network", detector.weights), {"crop_size": detector.crop_size}
+        arrays = archive.nest("network", detector.weights)
+        layout: dict[str, Any] = {"crop_size": detector.crop_size, "crop_unit": detector.crop_unit}
+        arrays |= {} if detector.mirror is None else {"mirror": np.asarray(detector.mirror)}
     else:
         arrays = archive.nest("mosse", {name: getattr(detector, name) for name in ("filters", "slopes", "offsets")})
-        layout = {"channels": detector.channels}  # type: ignore[dict-item]
+        layout = {"channels": detector.channels}
     for name in ("mesh", "calibration", "start"):
         arrays |= archive.nest(name, getattr(model, name)._asdict())
     archive.save(path, "aligner", arrays, {"detector": layout, "settings": settings._asdict(), "recipe": recipe})
@@ -51,7 +55,9 @@ def load_model(model: PathLike) -> tuple[AlignmentModel, Settings]:
         if "channels" in layout:
             detector = Mosse(**archive.unnest("mosse", arrays), channels=tuple(layout["channels"]))
         else:
-            detector = Network(archive.unnest("network", arrays), layout["crop_size"])
+            size = layout["crop_size"]
+            unit = size * 2 / 3 if metadata["format_version"] == 1 else layout["crop_unit"]
+            detector = Network(archive.unnest("network", arrays), size, unit, arrays.get("mirror"))
         mesh = PointDistribution(**archive.unnest("mesh", arrays))
         calibration = Calibration(**archive.unnest("calibration", arrays))
         start = Similarity(**{name: complex(value) for name, value in archive.unnest("start", arrays).items()})

@@ -1,18 +1,17 @@
 """The learned local detector: an encoder-decoder that gives every landmark's map in one pass."""
 
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from probface.alignment.geometry import Similarity, crop_frame
 from probface.alignment.layers import Weights, convolve, fold, initial_weights, layer, residual, unfold
 from probface.alignment.local import Responses
 
 STRIDE = 4
-FACE_SHARE = 2 / 3
 # The maps learn the landmark's density blurred by a quadratic B-spline, which keeps the mean and
 # adds exactly this variance (in cells squared) wherever the landmark falls between cells.
 SPLINE_VARIANCE = 0.25
@@ -23,17 +22,18 @@ SPLINE_VARIANCE = 0.25
 class Network:
     weights: Weights
     crop_size: int = field(metadata={"static": True})
+    crop_unit: float = field(metadata={"static": True})  # the face's size in the crop, in pixels
+    # Each landmark's mirror image. With it, every crop is seen mirrored too and the maps are pooled.
+    mirror: Int[Any, " landmarks"] | None = None
 
     passes: ClassVar[int] = 3  # at most: a crop that turns out to be far off is cut again
     restarts: ClassVar[bool] = False
     batch: ClassVar[int] = 8
 
-    @property
-    def crop_unit(self) -> float:
-        return self.crop_size * FACE_SHARE
-
     def prepare(self, crops: Array) -> Array:
         scores = network_scores(self.weights, crops)
+        if self.mirror is not None:
+            scores = (scores + network_scores(self.weights, crops[:, :, ::-1])[:, :, ::-1, self.mirror]) / 2
         return jax.nn.softmax(scores, axis=(1, 2))
 
     def respond(self, maps: Array, pose: Similarity, landmarks: Array) -> Responses:

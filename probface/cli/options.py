@@ -12,7 +12,7 @@ import typer
 from probface.errors import ProbfaceError
 
 Video = Annotated[Path, typer.Argument(help="A video file, a folder of frames, or a still.")]
-Model = Annotated[str, typer.Option(help="The aligner: default, paper, or a trained model's path.")]
+Model = Annotated[str, typer.Option(help="The aligner: default, accurate, paper, or a trained model's path.")]
 Method = Annotated[str | None, typer.Option(help="basm, basm-printed, basm-repaired, bclm, asm, cqf, gmm3 or scms.")]
 Local = Annotated[str | None, typer.Option(help="The local strategy: wpr, gr, kde, kde-h or gmm3.")]
 Box = Annotated[str | None, typer.Option(metavar="X,Y,W,H", help="Use the face in this box.")]

@@ -19,10 +19,11 @@ def demo(out: Annotated[Path, typer.Option(help="The folder for the pictures.")]
 
 
 def train(
-    recipe: Annotated[str, typer.Argument(help="default, paper, finder, recogniser, or a TOML file.")],
+    recipe: Annotated[str, typer.Argument(help="default, accurate, paper, finder, recogniser, or a TOML file.")],
     data: Annotated[list[Path], typer.Argument(help="Labelled faces or, for a recogniser, folders of people.")],
     out: Annotated[Path, typer.Option(help="The model's .npz file.")],
     origin: Annotated[int, typer.Option(help="The number of the first pixel in .pts files.")] = 1,
+    teacher: Annotated[str | None, typer.Option(help="For an aligner: a better one to learn from.")] = None,
     backgrounds: Annotated[list[Path] | None, typer.Option(help="For a finder: face-free pictures or scenes.")] = None,
     cohort: Annotated[list[Path] | None, typer.Option(help="For a recogniser: a folder of unnamed faces.")] = None,
     embedding: Embedding = None,
@@ -34,6 +35,7 @@ def train(
         data,
         out,
         origin=origin,
+        teacher=teacher,
         backgrounds=backgrounds or (),
         cohort=cohort or (),
         embedding=load_embedding(embedding),

@@ -18,7 +18,7 @@ def invert(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:
     LAPACK's threads spin beside XLA's, and its batched solves deadlock when two run at once.
     """
     scale = jax.lax.rsqrt(jnp.diag(matrix))
-    scale, eye = jnp.outer(scale, scale), jnp.eye(len(matrix), dtype=matrix.dtype)
+    scale, eye = jnp.outer(scale, scale), jnp.eye(len(matrix), dtype=scale.dtype)
 
     def pivot(swept: Array, index: Array | int) -> tuple[Array, Array]:
         return swept, (swept[index] - eye[index]) * jax.lax.rsqrt(swept[index, index])

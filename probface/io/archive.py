@@ -14,7 +14,7 @@ import numpy as np
 from probface.errors import ProbfaceError
 from probface.io.files import PathLike, naming, replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Arrays = dict[str, np.ndarray]
 
 

@@ -55,11 +55,11 @@ def smooth_field(rng: np.random.Generator, size: int, knots: int, channels: int 
 
 
 def random_view(
-    portrait: Portrait, to_image: Similarity, size: int, rng: np.random.Generator
+    portrait: Portrait, to_image: Similarity, size: int, rng: np.random.Generator, distortion: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """A crop under a random stretch and a smooth warp, which invents new face shapes, and its points."""
     pixels, points = random_grey(portrait.pixels, rng), portrait.points
-    if rng.random() < 0.12:  # the image's border cuts the face
+    if rng.random() < 0.12 * distortion:  # the image's border cuts the face
         axis, share = rng.integers(2), rng.uniform(0, 0.35)
         low, high = np.nanmin(points[:, axis]), np.nanmax(points[:, axis])
         index = np.arange(pixels.shape[1 - axis])
@@ -67,9 +67,9 @@ def random_view(
         pixels = pixels.take(index.clip(*kept).astype(int), axis=1 - axis, mode="clip")
 
     centre = (size - 1) / 2
-    linear = to_image.matrix[:, :2] @ (np.eye(2) + rng.normal(0, 0.04, (2, 2)))
+    linear = to_image.matrix[:, :2] @ (np.eye(2) + rng.normal(0, 0.04 * distortion, (2, 2)))
     affine = np.column_stack([linear, to_image.matrix @ (centre, centre, 1) - linear @ (centre, centre)])
-    warp = smooth_field(rng, size, 4, 2) * np.float32(rng.uniform(0, 0.022) * size)
+    warp = smooth_field(rng, size, 4, 2) * np.float32(rng.uniform(0, 0.022 * distortion) * size)
     grid = np.indices((size, size), np.float32)[::-1].transpose(1, 2, 0)
     crop = cv2.remap(
         pixels, cv2.transform(grid + warp, affine), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
@@ -110,12 +110,13 @@ def random_texture(pixels: np.ndarray, size: int, rng: np.random.Generator) -> n
     return to_grey(cv2.warpAffine(pixels, matrix, (size, size), flags=flags, borderMode=cv2.BORDER_REFLECT))
 
 
-def random_camera(crop: np.ndarray, rng: np.random.Generator, max_blur: float) -> np.ndarray:
+def random_camera(crop: np.ndarray, rng: np.random.Generator, max_blur: float, distortion: float = 1.0) -> np.ndarray:
     """Uneven light, gamma, exposure, blur and sensor noise."""
-    light = np.exp(smooth_field(rng, len(crop), int(rng.integers(2, 6))) * np.float32(rng.uniform(0, 0.3)))
+    spread = 0.3 * distortion
+    light = np.exp(smooth_field(rng, len(crop), int(rng.integers(2, 6))) * np.float32(rng.uniform(0, spread)))
     x = (crop * np.float32(1 / 255)) ** np.float32(np.exp(rng.normal(0, 0.3))) * light
-    x = np.minimum(x * np.float32(255 * np.exp(rng.normal(-0.05, 0.3))), 255)
-    if rng.random() < 0.5:
+    x = np.minimum(x * np.float32(255 * np.exp(rng.normal(-0.05, spread))), 255)
+    if rng.random() < 0.5 * distortion:
         x = cv2.GaussianBlur(x, (0, 0), 0.3 + max_blur * rng.random() ** 3)
     if rng.random() < 0.4:
         x += rng.standard_normal(x.shape, np.float32) * np.float32(10 * rng.random() ** 2)

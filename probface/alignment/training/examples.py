@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from probface.alignment import finder, network
+from probface.alignment import finder
 from probface.alignment.geometry import Similarity, box_pose, crop_frame, cut
 from probface.alignment.training import augment
 from probface.alignment.training.augment import Portrait
@@ -16,23 +16,29 @@ EASE_FROM = 0.83
 
 
 def landmark_example(
-    portraits: Sequence[Portrait], mean: np.ndarray, size: int, rng: np.random.Generator, done: float
+    portraits: Sequence[Portrait],
+    mean: np.ndarray,
+    size: int,
+    unit: float,
+    distortion: float,
+    rng: np.random.Generator,
+    done: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """A crop and its landmarks. Most crops are nearly right, as after a first pass; some are far off."""
     portrait, other = (portraits[index] for index in rng.integers(len(portraits), size=2))
     scale, roll, shift = (0.06, 0.11, 0.04) if rng.random() < 0.75 else (0.17, 0.35, 0.1)
     error = Similarity(np.exp(complex(rng.normal(0, scale), rng.normal(0, roll))), complex(*rng.normal(0, shift, 2)))
-    to_mesh = crop_frame(size, size * network.FACE_SHARE).inverse()
+    to_mesh = crop_frame(size, unit).inverse()
     to_image = augment.pose_of(mean, portrait.points).after(error).after(to_mesh)
     if done >= EASE_FROM and rng.random() < 0.6:
         return cut(portrait.pixels, to_image, size), to_image.inverse()(portrait.points).astype(np.float32)
-    crop, points = augment.random_view(portrait, to_image, size, rng)
+    crop, points = augment.random_view(portrait, to_image, size, rng, distortion)
     chance = rng.random()
-    if chance < 0.02:  # with no face to see, the maps must learn to stay wide
+    if chance < 0.02 * distortion:  # with no face to see, the maps must learn to stay wide
         crop = augment.random_texture(other.pixels, size, rng)
-    elif chance < 0.35:
+    elif chance < 0.35 * distortion:
         crop = augment.random_cover(crop, augment.random_texture(other.pixels, size, rng), rng)
-    return augment.random_camera(crop, rng, max_blur=2.5), points
+    return augment.random_camera(crop, rng, max_blur=2.5, distortion=distortion), points
 
 
 class Background(NamedTuple):
