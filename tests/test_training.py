@@ -47,10 +47,11 @@ def test_a_model_is_trained_on_any_markup(tmp_path, faces, puppet, recipe):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["mine.npz", "recipe.toml"]
     pixels, points = puppet.frame(50.2, 0)
     box = np.r_[points.min(0) - 4, np.ptp(points, axis=0)]  # high on the face, as detectors put it
-    fitted = pf.Aligner(tmp_path / "mine.npz").fit(pixels, box)
+    aligner = pf.Aligner(tmp_path / "mine.npz")
+    fitted = aligner.fit(pixels, box)
     start, end = np.linalg.norm(fitted.iterations[[0, -1]] - points[MARKUP], axis=-1).mean(1)
     assert end < min(3, start)
-    assert fitted.contains(points[MARKUP], 0.99).mean() > 0.7
+    assert aligner.align(pixels)[0].contains(points[MARKUP], 0.99).mean() > 0.7
 
 
 def test_a_teacher_takes_the_noise_out_of_labels(tmp_path, faces, hopper, face):
