@@ -24,7 +24,6 @@ def train(
     out: PathLike,
     *,
     origin: int = 1,
-    teacher: PathLike | None = None,
     backgrounds: Sequence[PathLike] = (),
     cohort: Sequence[PathLike] = (),
     embedding: Embedding | None = None,
@@ -35,7 +34,6 @@ def train(
         recipe: ``"default"``, ``"accurate"``, ``"paper"``, ``"finder"``, ``"recogniser"`` or a TOML file.
         data: labelled faces or, for a recogniser, folders of people.
         origin: the number of the first pixel in ``.pts`` files.
-        teacher: for an aligner, a better one of the same markup, whose fits mostly replace the training labels.
         backgrounds: for a finder, folders of face-free pictures or of labelled scenes.
         cohort: for a recogniser, folders of unnamed faces.
         embedding: for a recogniser, the function to calibrate as a further observation.
@@ -57,5 +55,5 @@ def train(
     if chosen["kind"] == "finder":
         archive.save(out, "finder", train_finder(faces, backgrounds, chosen, checkpoint), {"recipe": chosen})
     else:
-        save_model(out, *train_aligner(faces, chosen, checkpoint, teacher), chosen)
+        save_model(out, *train_aligner(faces, chosen, checkpoint), chosen)
     checkpoint.unlink(missing_ok=True)

@@ -11,7 +11,7 @@ def figures(protocol, data, out, **options):
     return {row[0]: float(str(row[1]).split()[0].rstrip("%")) for row in table.rows}
 
 
-@pytest.mark.parametrize(("model", "error", "found"), [("default", 3.6, 99), ("paper", 5.8, 95)])
+@pytest.mark.parametrize(("model", "error", "found"), [("default", 3.6, 99), ("accurate", 3.3, 99), ("paper", 5.8, 95)])
 def test_300w(data, tmp_path, model, error, found):
     measured = figures("300w", data, tmp_path, model=model, every=4)
     assert measured["NME, %"] < error and measured["found, %"] >= found

@@ -6,13 +6,12 @@ from PIL import Image
 import probface as pf
 from probface.alignment.calibration import TYPICAL_VARIANCE
 from probface.alignment.shape import mirror_order
-from probface.alignment.training import augment, models, optimise
+from probface.alignment.training import augment, optimise
 from probface.alignment.training.calibrate import fit_marginals
 from probface.evaluation import demo
 from probface.evaluation.sequence import Puppet
 from probface.inference import student
 from probface.io.annotations import write_pts
-from probface.io.datasets import LabelledFace
 from probface.io.recipes import read_recipe
 
 MARKUP = [36, 39, 42, 45, 30, 48, 54, 8]
@@ -52,16 +51,6 @@ def test_a_model_is_trained_on_any_markup(tmp_path, faces, puppet, recipe):
     start, end = np.linalg.norm(fitted.iterations[[0, -1]] - points[MARKUP], axis=-1).mean(1)
     assert end < min(3, start)
     assert aligner.align(pixels)[0].contains(points[MARKUP], 0.99).mean() > 0.7
-
-
-def test_a_teacher_takes_the_noise_out_of_labels(tmp_path, faces, hopper, face):
-    Image.fromarray(hopper).save(tmp_path / "a.png")
-    noisy = face.landmarks + np.random.default_rng(0).normal(0, 4, (68, 2))
-    noisy[5] = np.nan
-    [taught] = models._relabel([LabelledFace(tmp_path / "a.png", noisy)], "accurate")
-    assert np.nanstd(taught.points - face.landmarks) < 2 and np.isnan(taught.points[5]).all()
-    with pytest.raises(pf.ProbfaceError, match="has 68 points, and the faces 8"):
-        pf.train("default", faces, tmp_path / "mine.npz", teacher="accurate")
 
 
 def test_a_finder_is_trained(tmp_path, faces, puppet):

@@ -90,7 +90,7 @@ def _maps(features: Array, templates: Array) -> Array:
 
 
 class Whitened:
-    layout, particles, slots = {"pose": (4,)}, 128, SLOTS
+    layout, particles, slots = {"pose": (4,)}, 256, SLOTS
     log_likelihood = staticmethod(log_likelihood)
 
     def __init__(self, people: Sequence[Stills], priors: Priors, recogniser: Recogniser) -> None:

@@ -26,22 +26,19 @@ from probface.io import datasets
 from probface.io.datasets import LabelledFace
 from probface.io.files import PathLike
 from probface.io.images import list_images, read_image, to_grey
-from probface.io.progress import progress
 from probface.io.recipes import Recipe
 
 log = logging.getLogger(__name__)
 LEAST_FACES = 5
-TEACHER_SHARE = 0.8
 
 
 def train_aligner(
-    faces: Sequence[LabelledFace], recipe: Recipe, checkpoint: Path | None = None, teacher: PathLike | None = None
+    faces: Sequence[LabelledFace], recipe: Recipe, checkpoint: Path | None = None
 ) -> tuple[AlignmentModel, Settings]:
     training, held_out = _split(faces, recipe)
     settings, options = Settings(**recipe["fit"]), recipe["detector"]
     mesh, order = _mesh(training, recipe["modes"])
     mean = np.asarray(mesh.mean, float)
-    training = training if teacher is None else _relabel(training, teacher)
     portraits = _portraits(training, order, options["face_size"])
     model = AlignmentModel(mesh, network.Network({}, 0, 0), uncalibrated(len(mean)), _start(portraits, mean))
     Aligner((model, settings))  # refuse a bad method before the long part
@@ -101,19 +98,6 @@ def train_finder(
         checkpoint,
         _fingerprint(training, recipe),
     )
-
-
-def _relabel(faces: Sequence[LabelledFace], teacher: PathLike) -> list[LabelledFace]:
-    """Move the labels most of the way to a better model's fits, or a small network learns their noise by heart."""
-    aligner, moved = Aligner(teacher), []
-    mean = np.asarray(aligner.model.mesh.mean, float)
-    if mean.shape != faces[0].points.shape:
-        raise ProbfaceError(f"the teacher {teacher} has {len(mean)} points, and the faces {len(faces[0].points)}")
-    for image, points in progress(faces, "asking the teacher"):
-        start = Similarity(*np.array([augment.pose_of(mean, points)]).T)
-        [fit] = aligner.fit_poses([read_image(image)], start)
-        moved.append(LabelledFace(image, points + TEACHER_SHARE * fit.confidence * (fit.landmarks - points)))
-    return moved
 
 
 def _split(faces: Sequence[LabelledFace], recipe: Recipe) -> tuple[list[LabelledFace], list[LabelledFace]]:
