@@ -48,7 +48,8 @@ def spread(tree: Any) -> Any:
 
 
 WORKER = "probface-worker"
-_threads = ThreadPoolExecutor(min(8, os.cpu_count() or 1), WORKER)
+# Two threads a core keep XLA busy while one of them waits for the interpreter.
+_threads = ThreadPoolExecutor(min(8, 2 * (os.cpu_count() or 1)), WORKER)
 
 
 def in_parallel(function: Callable[[Any], R], items: Sequence[Any]) -> list[R]:
