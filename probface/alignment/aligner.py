@@ -31,7 +31,7 @@ IN_BOX = Similarity(0.97 + 0j, 0.06j)
 # The finder proposes freely and the aligner confirms: a face needs their log-odds to sum above CONFIRMED.
 # A proposal whose first fit leaves that sum below HOPELESS is not cut again.
 LEAST_FINDER_LOG_ODDS, CONFIRMED, HOPELESS = -1.75, 4.0, -3.0
-# A fit costs as much as twenty second looks, so a doubtful proposal must pass one first.
+# The finder's second look costs far less than a fit, so a doubtful proposal must pass it first.
 WORTH_A_FIT = -1.0
 # Where the finder is this sure and a local search is not, it tries again from nearby poses.
 SURE = 1.5

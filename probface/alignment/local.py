@@ -82,6 +82,7 @@ def _mean_shift(maps: Maps, start: Cells, bandwidths: Array) -> Gaussian:
     def shift(point: Cells, bandwidth: Array) -> tuple[Cells, None]:
         # The kernel is a row times a column, so the weighted sums are two small matrix products.
         kernel = jnp.exp(-((cells - point[..., None]) ** 2) / (2 * bandwidth))
+        # Without the barrier the exponential is fused into the product, where it runs slower.
         across, down = jax.lax.optimization_barrier(kernel).swapaxes(0, 1)[:, :, None] * powers
         sums = down @ by_landmark @ across.mT
         return jnp.stack([sums[:, 0, 1], sums[:, 1, 0]], -1) / sums[:, 0, :1], None

@@ -71,6 +71,7 @@ def patch_spectra(
     """Spectra of the patches at the corners, each with zero mean, unit norm and a Hann window."""
     hann = np.hanning(PATCH + 1)[:-1, None].astype(np.float32)
     across, down = (hann * _waves(np.arange(PATCH), f).conj() for f in (COLUMN_FREQUENCIES, ROW_FREQUENCIES))
+    # In a loop each patch is a block copy; under vmap, XLA gathers it pixel by pixel.
     patch = partial(jax.lax.dynamic_slice, view, slice_sizes=(len(view), PATCH, PATCH))
     patches = jax.lax.map(lambda at: patch((0, at[1], at[0])), corners).swapaxes(0, 1)
     patches -= patches.mean((2, 3), keepdims=True)
