@@ -18,10 +18,10 @@ import jax
 import numpy as np
 
 import probface as pf
-from probface.alignment.geometry import bounding_box
 from probface.evaluation import footage, identities, landmarks, steadiness
 from probface.evaluation.report import Request, Table
 from probface.inference.filter import Filter
+from probface.inference.geometry import bounding_box
 from probface.io import benchmarks
 from probface.io.images import list_images, read_image, to_grey
 from probface.io.video import read_frames

@@ -7,7 +7,6 @@ if TYPE_CHECKING:
     from probface.alignment.aligner import Aligner, align
     from probface.alignment.result import Alignment
     from probface.alignment.shape_model import ShapeModel
-    from probface.alignment.track import Track, track
     from probface.errors import ProbfaceError, ProbfaceWarning
     from probface.evaluation.compare import Comparison, compare
     from probface.recognition.gallery import Gallery
@@ -15,14 +14,15 @@ if TYPE_CHECKING:
     from probface.recognition.model import RecognitionModel
     from probface.recognition.recognize import recognize
     from probface.recognition.result import Recognition
-    from probface.training import train
+    from probface.tracking.track import Track, track
+    from probface.training.train import train
 
 # Each name loads its module on first use, so that importing probface, or asking for --help, is instant.
 _HOMES = {
     "alignment.aligner": ["Aligner", "align"],
     "alignment.result": ["Alignment"],
     "alignment.shape_model": ["ShapeModel"],
-    "alignment.track": ["Track", "track"],
+    "tracking.track": ["Track", "track"],
     "errors": ["ProbfaceError", "ProbfaceWarning"],
     "evaluation.compare": ["Comparison", "compare"],
     "recognition.gallery": ["Gallery"],
@@ -30,7 +30,7 @@ _HOMES = {
     "recognition.model": ["RecognitionModel"],
     "recognition.recognize": ["recognize"],
     "recognition.result": ["Recognition"],
-    "training": ["train"],
+    "training.train": ["train"],
 }
 __all__ = [
     "Aligner", "Alignment", "Comparison", "Gallery", "ProbfaceError", "ProbfaceWarning", "Recognition",

@@ -16,9 +16,10 @@ from skimage import data as samples
 
 import probface as pf
 from probface.alignment import fit, local, mosse, network, updates
-from probface.alignment.geometry import Similarity, box_pose, crop_frame, cut, fit_similarity
 from probface.evaluation.landmarks import distance, point_errors
 from probface.inference.gaussian import determinant2
+from probface.inference.geometry import Similarity, box_pose, crop_frame, fit_similarity
+from probface.io.crops import cut
 from probface.io.results import write_netcdf
 
 

@@ -19,7 +19,19 @@ import probface.cli
 from probface.io.video import Frame, write_video
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["cli", "training", "evaluation", "recognition", "alignment", "reporting", "io", "inference", "errors"]
+LAYERS = [
+    "cli",
+    "evaluation",
+    "training",
+    "recognition",
+    "tracking",
+    "alignment",
+    "detection",
+    "reporting",
+    "io",
+    "inference",
+    "errors",
+]
 
 
 def python(code, **environment):

@@ -7,13 +7,13 @@ import xarray as xr
 from numpy.testing import assert_allclose
 
 import probface as pf
-from probface.alignment.track import follow_one
-from probface.alignment.tracker import Tracker
 from probface.evaluation.landmarks import point_errors
 from probface.evaluation.sequence import Puppet
 from probface.inference import wishart
 from probface.io.results import write_netcdf
 from probface.io.video import read_frames
+from probface.tracking.track import follow_one
+from probface.tracking.tracker import Tracker
 
 
 @pytest.fixture(scope="module")

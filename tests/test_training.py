@@ -6,13 +6,13 @@ from PIL import Image
 import probface as pf
 from probface.alignment.calibration import TYPICAL_VARIANCE
 from probface.alignment.shape import mirror_order
-from probface.alignment.training import augment, optimise
-from probface.alignment.training.calibrate import fit_marginals
 from probface.evaluation import demo
 from probface.evaluation.sequence import Puppet
 from probface.inference import student
 from probface.io.annotations import write_pts
-from probface.io.recipes import read_recipe
+from probface.training import augment, optimise
+from probface.training.calibrate import fit_marginals
+from probface.training.recipes import read_recipe
 
 MARKUP = [36, 39, 42, 45, 30, 48, 54, 8]
 

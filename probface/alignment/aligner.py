@@ -9,17 +9,18 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from probface.alignment.finder import find_candidates, load_finder, look_again, same_face
 from probface.alignment.fit import Memory, fit_crops, reassess
-from probface.alignment.geometry import Similarity, box_pose, crop_frame, cut
 from probface.alignment.local import STRATEGIES
 from probface.alignment.model import AlignmentModel, Settings, load_model
 from probface.alignment.mosse import Mosse
 from probface.alignment.result import Alignment, Trace
 from probface.alignment.updates import METHODS
+from probface.detection.finder import find_candidates, load_finder, look_again, same_face
 from probface.errors import ProbfaceError, check_choice
+from probface.inference.geometry import Similarity, box_pose, crop_frame
 from probface.inference.runtime import in_parallel, spread
 from probface.inference.scoring import sigmoid
+from probface.io.crops import cut
 from probface.io.files import PathLike
 from probface.io.images import ImageLike, read_image, to_grey
 

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from probface.alignment import local
-from probface.alignment.geometry import Similarity, fit_similarity, linear_part
 from probface.alignment.model import AlignmentModel, Settings
 from probface.alignment.shape import PointDistribution
 from probface.alignment.updates import METHODS, SHAPE, Estimate, first_estimate
 from probface.inference import gaussian, wishart
 from probface.inference.gaussian import Gaussian, isotropic
+from probface.inference.geometry import Similarity, fit_similarity, linear_part
 from probface.inference.runtime import compiled
 from probface.inference.wishart import NormalInverseWishart
 

@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from probface.alignment.geometry import Similarity, linear_part
 from probface.inference.gaussian import (
     Gaussian,
     determinant2,
@@ -17,6 +16,7 @@ from probface.inference.gaussian import (
     isotropic,
     sandwich,
 )
+from probface.inference.geometry import Similarity, linear_part
 
 # The paper's schedule of kernel variances, in cells squared.
 BANDWIDTHS = (15.0, 10.0, 5.0, 2.0)

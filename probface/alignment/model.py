@@ -7,10 +7,10 @@ import jax
 import numpy as np
 
 from probface.alignment.calibration import Calibration
-from probface.alignment.geometry import Similarity
 from probface.alignment.mosse import Mosse
 from probface.alignment.network import Network
 from probface.alignment.shape import PointDistribution
+from probface.inference.geometry import Similarity
 from probface.io import archive
 from probface.io.files import PathLike
 

@@ -11,9 +11,9 @@ import numpy as np
 from jax.scipy.ndimage import map_coordinates
 from jaxtyping import Array, Complex, Float
 
-from probface.alignment.geometry import Similarity, crop_frame
 from probface.alignment.local import Responses
 from probface.errors import check_choice
+from probface.inference.geometry import Similarity, crop_frame
 
 # The filters' target is a smooth blob, so they need only half the crop's resolution. These are in
 # the pixels of that view; the maps have two cells to each. At this size matrix products beat FFTs.

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from probface.alignment.geometry import Similarity, crop_frame
-from probface.alignment.layers import Weights, convolve, fold, initial_weights, layer, residual, unfold
 from probface.alignment.local import Responses
+from probface.inference.geometry import Similarity, crop_frame
+from probface.inference.layers import Weights, convolve, fold, initial_weights, layer, residual, unfold
 
 STRIDE = 4
 # The maps learn the landmark's density blurred by a quadratic B-spline, which keeps the mean and

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from probface.alignment.fit import response_maps
-from probface.alignment.geometry import Similarity, bounding_box, crop_frame, fit_similarity, linear_part
 from probface.alignment.local import Responses
 from probface.alignment.model import AlignmentModel, Settings
 from probface.errors import ProbfaceError
 from probface.inference import student
 from probface.inference.gaussian import mahalanobis, product, sqrt2
+from probface.inference.geometry import Similarity, bounding_box, crop_frame, fit_similarity, linear_part
 from probface.inference.runtime import check_count, check_seed
 from probface.io.images import ImageLike, read_image
 

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from probface.alignment.geometry import bounding_box, box_pose, fit_similarity
+from probface.inference.geometry import bounding_box, box_pose, fit_similarity
 
 POSE_SIZE = 4
 

@@ -7,23 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from probface.alignment import finder
 from probface.alignment.aligner import Aligner
-from probface.alignment.geometry import Similarity, bounding_box, box_pose
 from probface.alignment.shape_model import ShapeModel
-from probface.alignment.track import follow_one
-from probface.alignment.tracker import MEMORY, Tracker
-from probface.alignment.training.models import train_aligner
+from probface.detection import finder
 from probface.evaluation import sequence
 from probface.evaluation.report import Request, Table, interval
 from probface.inference import wishart
+from probface.inference.geometry import Similarity, bounding_box, box_pose
 from probface.io import benchmarks, datasets
 from probface.io.datasets import LabelledFace
 from probface.io.images import read_image
 from probface.io.progress import progress
-from probface.io.recipes import read_recipe
 from probface.io.video import read_frames
 from probface.reporting import curves
+from probface.tracking.track import follow_one
+from probface.tracking.tracker import MEMORY, Tracker
+from probface.training.models import train_aligner
+from probface.training.recipes import read_recipe
 
 WITHIN = 7.5
 ONE, BOTH = ("intensity",), ("intensity", "gradient")

@@ -12,14 +12,14 @@ from probface.evaluation.report import Request, Table, interval
 from probface.io import benchmarks
 from probface.io.people import Recording, read_people
 from probface.io.progress import progress
-from probface.io.recipes import read_recipe
 from probface.recognition.follower import Options
 from probface.recognition.gallery import POINTS, Gallery
 from probface.recognition.model import RecognitionModel
 from probface.recognition.recognize import recognize_clip
 from probface.recognition.result import Recognition
-from probface.recognition.train import Sample, read_cohort, train_recogniser, watch
 from probface.recognition.whitened import Recogniser
+from probface.training.recipes import read_recipe
+from probface.training.recogniser import Sample, read_cohort, train_recogniser, watch
 
 SETS = ("vidtimit", "london", "imm")
 

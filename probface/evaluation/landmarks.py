@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 
 from probface.alignment.aligner import Aligner, as_aligner
-from probface.alignment.geometry import Similarity, box_pose, to_complex
 from probface.alignment.result import Alignment
 from probface.errors import ProbfaceError
 from probface.evaluation.report import Request, Table, interval
 from probface.inference import student
 from probface.inference.gaussian import mahalanobis
+from probface.inference.geometry import Similarity, box_pose, to_complex
 from probface.io import benchmarks, datasets
 from probface.io.datasets import LabelledFace
 from probface.io.images import list_images, read_image
 from probface.io.progress import progress
-from probface.io.recipes import read_recipe
+from probface.training.recipes import read_recipe
 
 LEVELS = (0.5, 0.9, 0.99)
 FOUND = 50  # a fit counts as found below this error, in % of the eye corners' distance

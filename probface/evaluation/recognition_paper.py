@@ -16,7 +16,7 @@ from probface.recognition.gallery import Gallery, Stills, join
 from probface.recognition.matcher import match_clip
 from probface.recognition.model import RecognitionModel
 from probface.recognition.recognize import recognize, recognize_clip
-from probface.recognition.train import Sample
+from probface.training.recogniser import Sample
 
 SEEDS = 3
 # With the paper's error in %, seconds and mean particle count.

@@ -6,19 +6,19 @@ from typing import Any
 import cv2
 import numpy as np
 
-from probface.alignment import degrade
 from probface.alignment.aligner import Aligner, as_aligner
-from probface.alignment.geometry import Similarity, bounding_box, box_pose
 from probface.alignment.result import Alignment
-from probface.alignment.track import follow_one
-from probface.alignment.tracker import Tracker
 from probface.evaluation import sequence
 from probface.evaluation.landmarks import coverage, point_errors
 from probface.evaluation.report import Request, Table
 from probface.inference.gaussian import determinant2
+from probface.inference.geometry import Similarity, bounding_box, box_pose
 from probface.io import benchmarks
 from probface.io.images import read_image
 from probface.io.video import read_frames
+from probface.tracking.track import follow_one
+from probface.tracking.tracker import Tracker
+from probface.training import degrade
 
 # From pixels and labels to new pixels, their labels, the box to start from, and the points in view.
 Change = Callable[[np.ndarray, np.ndarray, np.random.Generator], tuple[np.ndarray, np.ndarray, np.ndarray, Any]]

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from probface.alignment.geometry import Similarity, bounding_box, box_pose, crop_frame, cut
+from probface.inference.geometry import Similarity, bounding_box, box_pose, crop_frame
+from probface.io.crops import cut
 from probface.io.datasets import LabelledFace
 from probface.io.images import read_image
 

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from probface.alignment.aligner import as_aligner
-from probface.alignment.geometry import bounding_box
-from probface.alignment.track import track
 from probface.evaluation.landmarks import distance, mouth_opening
 from probface.evaluation.report import Request, Table
+from probface.inference.geometry import bounding_box
 from probface.io import benchmarks
 from probface.io.files import list_files
 from probface.io.images import read_image, to_grey
 from probface.io.video import read_frames
+from probface.tracking.track import track
 
 
 def noisy_stills(request: Request) -> Iterator[tuple[list[np.ndarray], np.ndarray]]:

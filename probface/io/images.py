@@ -40,6 +40,10 @@ def to_grey(pixels: np.ndarray) -> np.ndarray:
     return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
 
 
+def to_rgb(pixels: np.ndarray) -> np.ndarray:
+    return pixels if pixels.ndim == 3 else cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
+
+
 def check_size(width: int, height: int, name: str) -> None:
     if not 0 < width * height <= MAX_PIXELS:
         raise ProbfaceError(f"{name} has {width} x {height} pixels; it needs from 1 to {MAX_PIXELS:,}")

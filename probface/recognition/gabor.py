@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from probface.alignment.geometry import Similarity, crop_frame, cut, fit_similarity
 from probface.alignment.result import Alignment
 from probface.errors import ProbfaceError
+from probface.inference.geometry import Similarity, crop_frame, fit_similarity
 from probface.inference.runtime import compiled
+from probface.io.crops import cut
 
 RESOLUTIONS, ORIENTATIONS = 5, 8
 HALF = ORIENTATIONS // 2 + 1

@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 
 from probface.alignment.aligner import Aligner, as_aligner
 from probface.alignment.result import Alignment
-from probface.alignment.tracker import Tracker
 from probface.errors import ProbfaceError, ProbfaceWarning, check_choice
 from probface.io import archive
 from probface.io.files import PathLike
@@ -20,6 +19,7 @@ from probface.io.images import ImageLike, list_images, read_image
 from probface.io.video import VideoLike, is_still, read_frames
 from probface.recognition import gabor
 from probface.recognition.quality import still_faults
+from probface.tracking.tracker import Tracker
 
 POINTS = {
     "default": (*gabor.NINE_POINTS, 17, 19, 21, 22, 24, 26, 31, 35, 29, 8, 57),

@@ -5,8 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from probface.alignment.geometry import fit_similarity
 from probface.errors import ProbfaceError
+from probface.inference.geometry import fit_similarity
 from probface.inference.runtime import compiled
 from probface.io.files import PathLike
 from probface.io.video import VideoLike

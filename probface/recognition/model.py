@@ -10,8 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from probface.alignment.aligner import as_aligner
-from probface.alignment.track import follow_one
-from probface.alignment.tracker import Tracker
 from probface.errors import ProbfaceError, check_choice
 from probface.inference.particles import Dynamics
 from probface.inference.runtime import check_count, check_seed
@@ -20,6 +18,8 @@ from probface.io.video import DEFAULT_FPS, VideoLike, read_frames
 from probface.recognition import gabor, paper, whitened
 from probface.recognition.gallery import POINTS, Gallery
 from probface.recognition.preset import Preset, Sighting, sight, state_size, unpack
+from probface.tracking.track import follow_one
+from probface.tracking.tracker import Tracker
 
 MAX_FRAMES = 1000
 # The aligner's pose sd on a clear face, for simulations, which have no image.

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from probface.alignment.geometry import fit_similarity
 from probface.alignment.result import Alignment, joint_root
+from probface.inference.geometry import fit_similarity
 from probface.inference.hypotheses import Accumulating
 from probface.inference.particles import Dynamics, LogLikelihood
 from probface.recognition import gabor

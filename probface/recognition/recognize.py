@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from probface.alignment.aligner import as_aligner
-from probface.alignment.tracker import Tracker
 from probface.inference.runtime import check_count
 from probface.io.files import PathLike
 from probface.io.progress import progress
@@ -16,6 +15,7 @@ from probface.recognition.gallery import Gallery
 from probface.recognition.model import Clip, RecognitionModel, as_model
 from probface.recognition.result import Recognition
 from probface.recognition.timeline import Timeline
+from probface.tracking.tracker import Tracker
 
 
 def recognize(

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from probface.alignment.geometry import crop_frame
 from probface.errors import ProbfaceError
 from probface.inference.filter import Diagnostics, draw, weighted
+from probface.inference.geometry import crop_frame
 from probface.inference.runtime import check_count, check_seed
 from probface.io.files import PathLike
 from probface.io.video import Frame, VideoLike, read_frames, write_video

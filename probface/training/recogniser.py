@@ -9,15 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from probface.alignment.aligner import as_aligner
-from probface.alignment.track import follow_one
-from probface.alignment.tracker import Tracker
 from probface.errors import ProbfaceError
 from probface.inference.scoring import fit_logistic
 from probface.io.files import PathLike
 from probface.io.images import read_image
 from probface.io.people import Recording
 from probface.io.progress import progress
-from probface.io.recipes import Recipe
 from probface.io.video import read_frames
 from probface.recognition import gabor
 from probface.recognition.follower import Options
@@ -26,6 +23,9 @@ from probface.recognition.model import Clip, RecognitionModel
 from probface.recognition.preset import sight
 from probface.recognition.recognize import recognize_clip
 from probface.recognition.whitened import Recogniser, directions, whiten
+from probface.tracking.track import follow_one
+from probface.tracking.tracker import Tracker
+from probface.training.recipes import Recipe
 
 log = logging.getLogger(__name__)
 LEAST_PEOPLE, CLIP_FRAMES = 6, 30

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from probface.alignment.geometry import Similarity, fit_similarity
+from probface.inference.geometry import Similarity, fit_similarity
 from probface.io.datasets import LabelledFace
 from probface.io.images import read_image, to_grey
 from probface.io.progress import progress

@@ -10,10 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from probface.alignment.geometry import Similarity, crop_frame, cut
-from probface.alignment.layers import Weights, convolve, fold, initial_weights, layer, residual
+from probface.inference.geometry import Similarity, crop_frame
+from probface.inference.layers import Weights, convolve, fold, initial_weights, layer, residual
 from probface.inference.runtime import compiled, in_parallel
 from probface.io import archive
+from probface.io.crops import cut
 from probface.io.files import PathLike
 from probface.io.images import to_grey
 

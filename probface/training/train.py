@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from probface.alignment.model import save_model
-from probface.alignment.training.models import train_aligner, train_finder
 from probface.errors import ProbfaceError
 from probface.io import archive
 from probface.io.datasets import read_faces
 from probface.io.files import PathLike
 from probface.io.images import list_images
 from probface.io.people import read_people
-from probface.io.recipes import read_recipe
 from probface.recognition.gallery import Embedding
-from probface.recognition.train import read_cohort, train_recogniser, watch
 from probface.recognition.whitened import save_recogniser
+from probface.training.models import train_aligner, train_finder
+from probface.training.recipes import read_recipe
+from probface.training.recogniser import read_cohort, train_recogniser, watch
 
 
 def train(

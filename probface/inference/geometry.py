@@ -1,12 +1,8 @@
-"""Similarity transforms, and the crops that they cut from images."""
+"""Similarity transforms of the plane."""
 
-import math
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
-
-from probface.io.images import to_grey
 
 
 class Similarity(NamedTuple):
@@ -76,24 +72,3 @@ def box_pose(box: np.ndarray) -> Similarity:
 def crop_frame(size: int, unit: float) -> Similarity:
     """From the mesh to the pixels of a square crop in which one mesh unit spans ``unit`` pixels."""
     return Similarity(unit + 0j, (size - 1) / 2 * (1 + 1j))
-
-
-def cut(image: np.ndarray, to_image: Similarity, size: int) -> np.ndarray:
-    """The grey square whose pixels ``to_image`` places in the image. Only that region is touched."""
-    factor, shift = complex(to_image.factor), complex(to_image.shift)
-    # Halving first keeps the warp from aliasing.
-    halvings = max(0, math.floor(math.log2(abs(factor) / 0.85)))
-    step = 2**halvings
-    centre = factor * (size - 1) / 2 * (1 + 1j) + shift
-    reach = (abs(factor.real) + abs(factor.imag)) * size / 2 + 3 * step
-    height, width = image.shape[:2]
-    left = int(min(max(centre.real - reach, 0), width - 1)) // step * step
-    top = int(min(max(centre.imag - reach, 0), height - 1)) // step * step
-    region = to_grey(
-        image[top : max(top + 1, int(centre.imag + reach)), left : max(left + 1, int(centre.real + reach))]
-    )
-    for _ in range(halvings):
-        region = cv2.pyrDown(region)
-    matrix = Similarity(factor / step, (shift - complex(left, top)) / step).matrix
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(region, matrix, (size, size), flags=flags, borderMode=cv2.BORDER_REPLICATE)

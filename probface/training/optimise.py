@@ -10,8 +10,8 @@ import numpy as np
 import optax
 from optax.contrib import MuonDimensionNumbers, muon
 
-from probface.alignment.layers import Weights
 from probface.errors import ProbfaceError
+from probface.inference.layers import Weights
 from probface.io import archive
 from probface.io.progress import progress
 

@@ -7,11 +7,12 @@ import numpy as np
 from jaxtyping import Array
 
 from probface.alignment import mosse
-from probface.alignment.geometry import Similarity, crop_frame, cut
-from probface.alignment.training.augment import Portrait, pose_of
+from probface.inference.geometry import Similarity, crop_frame
 from probface.inference.runtime import compiled
 from probface.inference.scoring import fit_logistic
+from probface.io.crops import cut
 from probface.io.progress import progress
+from probface.training.augment import Portrait, pose_of
 
 VIEWS, LOGISTIC_VIEWS = 2000, 120
 

@@ -9,24 +9,25 @@ from pathlib import Path
 
 import numpy as np
 
-from probface.alignment import finder, mosse, network
+from probface.alignment import mosse, network
 from probface.alignment.aligner import Aligner
 from probface.alignment.calibration import uncalibrated
-from probface.alignment.geometry import Similarity, bounding_box, box_pose
-from probface.alignment.layers import Weights
 from probface.alignment.model import AlignmentModel, Settings
 from probface.alignment.shape import PointDistribution, fit_point_distribution, mirror_order
-from probface.alignment.training import augment, examples
-from probface.alignment.training.augment import Portrait
-from probface.alignment.training.calibrate import calibrate
-from probface.alignment.training.filters import train_mosse
-from probface.alignment.training.optimise import Schedule, optimise
+from probface.detection import finder
 from probface.errors import ProbfaceError, check_choice
+from probface.inference.geometry import Similarity, bounding_box, box_pose
+from probface.inference.layers import Weights
 from probface.io import datasets
 from probface.io.datasets import LabelledFace
 from probface.io.files import PathLike
 from probface.io.images import list_images, read_image, to_grey
-from probface.io.recipes import Recipe
+from probface.training import augment, examples
+from probface.training.augment import Portrait
+from probface.training.calibrate import calibrate
+from probface.training.filters import train_mosse
+from probface.training.optimise import Schedule, optimise
+from probface.training.recipes import Recipe
 
 log = logging.getLogger(__name__)
 LEAST_FACES = 5

@@ -7,12 +7,12 @@ from itertools import count
 import numpy as np
 from numpy.typing import ArrayLike
 
-from probface.alignment import finder
 from probface.alignment.aligner import Aligner
 from probface.alignment.fit import Memory, anchor
-from probface.alignment.geometry import Similarity
 from probface.alignment.result import Alignment
+from probface.detection import finder
 from probface.errors import ProbfaceError
+from probface.inference.geometry import Similarity
 from probface.io.video import Frame
 
 # How often to look for newcomers while nobody is missing, and how long to wait for someone who is (seconds).

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from probface.alignment import finder
-from probface.alignment.geometry import Similarity, box_pose, crop_frame, cut
-from probface.alignment.training import augment
-from probface.alignment.training.augment import Portrait
+from probface.detection import finder
+from probface.inference.geometry import Similarity, box_pose, crop_frame
+from probface.io.crops import cut
+from probface.training import augment
+from probface.training.augment import Portrait
 
 # Late in training most crops are left undistorted, so that the network ends on faces as they really look.
 EASE_FROM = 0.83

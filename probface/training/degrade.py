@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from probface.alignment.geometry import bounding_box
+from probface.inference.geometry import bounding_box
 
 
 def cover(pixels: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -13,13 +13,13 @@ from numpy.typing import ArrayLike
 from probface.alignment.aligner import Aligner, as_aligner
 from probface.alignment.model import AlignmentModel
 from probface.alignment.result import COORDS, DIMS, Alignment, decompose, draw_landmarks
-from probface.alignment.tracker import MEMORY, Tracker
 from probface.inference import student
 from probface.inference.gaussian import sqrt2
 from probface.inference.runtime import check_seed
 from probface.io.files import PathLike
 from probface.io.progress import progress
 from probface.io.video import Frame, VideoLike, read_frames, write_video
+from probface.tracking.tracker import MEMORY, Tracker
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,16 +7,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from probface.alignment import degrade, finder
 from probface.alignment.aligner import Aligner
 from probface.alignment.calibration import TYPICAL_VARIANCE, Calibration, uncalibrated
-from probface.alignment.geometry import Similarity
 from probface.alignment.result import Alignment
-from probface.alignment.training.augment import Portrait, pose_of, random_texture
+from probface.detection import finder
 from probface.inference import student
 from probface.inference.gaussian import apply, inverse2, product, sqrt2
+from probface.inference.geometry import Similarity
 from probface.inference.scoring import fit_logistic
 from probface.io.progress import progress
+from probface.training import degrade
+from probface.training.augment import Portrait, pose_of, random_texture
 
 # A fit whose mean error exceeds this, in mesh units, has missed the face.
 MISSED = 0.1
