@@ -19,7 +19,7 @@ import probface.cli
 from probface.io.video import Frame, write_video
 
 ROOT = Path(__file__).parents[1]
-LAYERS = [
+LAYERS = "cli evaluation training recognition tracking alignment detection reporting io inference errors".split()  # noqa: SIM905
     "cli",
     "evaluation",
     "training",

@@ -1,9 +1,12 @@
-"""The layers that the landmark network and the face finder are built from."""
+"""The layers that every network is built from."""
 
+import math
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
@@ -23,10 +26,43 @@ def initial_weights(layers: Mapping[str, tuple[int, int, int]], seed: int) -> We
     return weights
 
 
-def convolve(weights: Weights, name: str, x: Features, stride: int = 1) -> Features:
+@partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _correlate(x: Features, kernel: Array, stride: int) -> Features:
     layout = ("NHWC", "HWIO", "NHWC")
-    y = jax.lax.conv_general_dilated(x, weights[name], (stride, stride), "SAME", dimension_numbers=layout)
-    return y + weights[f"{name}_bias"]
+    return jax.lax.conv_general_dilated(x, kernel, (stride, stride), "SAME", dimension_numbers=layout)
+
+
+def _correlate_forward(x: Features, kernel: Array, stride: int) -> tuple[Features, tuple[Features, Array]]:
+    return _correlate(x, kernel, stride), (x, kernel)
+
+
+def _correlate_backward(stride: int, saved: tuple[Features, Array], slope: Features) -> tuple[Features, Array]:
+    """The kernel's gradient as matrix products over a few pictures at a time.
+
+    Those stay in the cache: on a CPU, XLA's own gradient over a whole batch runs at half the speed or less.
+    """
+    x, kernel = saved
+    size, (_, rows, columns, outputs) = len(kernel), slope.shape
+    padding = jax.lax.padtype_to_pads(x.shape[1:3], (size, size), (stride, stride), "SAME")
+
+    def add(total: Array, group: tuple[Features, Features]) -> tuple[Array, None]:
+        padded = jnp.pad(group[0], ((0, 0), *padding, (0, 0)))
+        shifted = [padded[:, i::stride, j::stride][:, :rows, :columns] for i, j in np.ndindex(size, size)]
+        patches = jnp.concatenate(shifted, -1).reshape(-1, total.shape[1])
+        by_output = jax.lax.optimization_barrier(group[1].reshape(-1, outputs).T)
+        return total + by_output @ patches, None
+
+    groups = tuple(part.reshape(-1, math.gcd(len(x), 4), *part.shape[1:]) for part in (x, slope))
+    total, _ = jax.lax.scan(add, jnp.zeros((outputs, kernel.size // outputs), x.dtype), groups)
+    [to_input] = jax.linear_transpose(lambda x: _correlate.fun(x, kernel, stride), x)(slope)
+    return to_input, total.T.reshape(kernel.shape)
+
+
+_correlate.defvjp(_correlate_forward, _correlate_backward)
+
+
+def convolve(weights: Weights, name: str, x: Features, stride: int = 1) -> Features:
+    return _correlate(x, weights[name], stride) + weights[f"{name}_bias"]
 
 
 def layer(weights: Weights, name: str, x: Features, stride: int = 1) -> Features:

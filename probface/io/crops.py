@@ -10,7 +10,7 @@ from probface.io.images import to_grey, to_rgb
 
 
 def cut(image: np.ndarray, to_image: Similarity, size: int, colour: bool = False) -> np.ndarray:
-    """The square, grey unless ``colour``, whose pixels ``to_image`` places in the image. Only that region is touched."""
+    """The square, in grey or RGB, whose pixels ``to_image`` places in the image. Only that region is touched."""
     factor, shift = complex(to_image.factor), complex(to_image.shift)
     # Halving first keeps the warp from aliasing.
     halvings = max(0, math.floor(math.log2(abs(factor) / 0.85)))
