@@ -1,14 +1,19 @@
 PYTHON ?= python3
 VENV ?= .venv
+LOWEST ?= .venv-lowest
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-lowest lint
 
 demo: $(VENV)/.demo
 	$(BIN)/probface demo
 
 test: $(VENV)/.test
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# The oldest release of each dependency that pyproject.toml allows.
+test-lowest: $(LOWEST)/.test
+	$(LOWEST)/bin/pytest -n 2 --dist loadfile
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -24,4 +29,10 @@ $(VENV)/.demo: pyproject.toml | $(BIN)/pip
 
 $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@
+
+$(LOWEST)/.test: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable '.[test]'
 	touch $@
