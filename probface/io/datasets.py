@@ -1,8 +1,11 @@
 """Folders of labelled faces, folders of people, and their splits."""
 
 import hashlib
+import os
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,20 +47,21 @@ def _read_folder(folder: Path, origin: int) -> list[LabelledFace]:
     files = list_files(folder, "**/*")
     by_stem: dict[str, list[Path]] = {}
     for image in list_images(folder, "**/*"):
-        by_stem.setdefault(image.stem.casefold(), []).append(image)
+        by_stem.setdefault(_folded(image.stem), []).append(image)
     faces = []
     for label in files:
         if label.suffix.lower() not in (".pts", ".asf"):
             continue
         # Some sets keep images and points in folders of their own.
-        named = by_stem.get(label.stem.casefold(), [])
+        named = by_stem.get(_folded(label.stem), [])
         images = [image for image in named if image.parent == label.parent] or named
         if len(images) != 1:
             raise ProbfaceError(f"{label}: needs one image of the same name, and {len(images)} were found")
         if label.suffix.lower() == ".pts":
             points = annotations.read_pts(label, origin)
         else:
-            points = annotations.read_asf(label, *read_image(images[0]).shape[1::-1])
+            height, width = read_image(images[0]).shape[:2]
+            points = annotations.read_asf(label, width, height)
         faces.append(LabelledFace(images[0], points))
     tables = [path for path in files if path.suffix.lower() in (".xml", ".csv")]
     return read_faces(tables[0]) if not faces and len(tables) == 1 else faces
@@ -65,14 +69,25 @@ def _read_folder(folder: Path, origin: int) -> list[LabelledFace]:
 
 def _find(table: Path, name: str) -> Path:
     """The image that a table names, whatever its letter case and the direction of its slashes."""
-    path = table.parent / name.replace("\\", "/")
-    if path.is_file():
-        return path
-    siblings = path.parent.iterdir() if path.parent.is_dir() else ()
-    matches = [other for other in siblings if other.name.casefold() == path.name.casefold()]
-    if len(matches) != 1:
-        raise ProbfaceError(f"{table}: names the image {name!r}, which is not there")
-    return matches[0]
+    spellings = [name]
+    # imglab copies the bytes of a file's name, and calls them Latin-1 whatever they are.
+    with suppress(UnicodeError):
+        spellings.append(os.fsdecode(name.encode("latin-1")))
+    paths = [table.parent / spelling.replace("\\", "/") for spelling in spellings]
+    for path in paths:
+        if os.path.isfile(path):
+            return path
+    for path in paths:
+        siblings = path.parent.iterdir() if os.path.isdir(path.parent) else ()
+        matches = [other for other in siblings if _folded(other.name) == _folded(path.name)]
+        if len(matches) == 1:
+            return matches[0]
+    raise ProbfaceError(f"{table}: names the image {name!r}, which is not there")
+
+
+def _folded(name: str) -> str:
+    """Without the differences that file systems disagree on: letter case, and the spelling of accents."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def read_scenes(folder: PathLike) -> dict[Path, np.ndarray]:
@@ -87,7 +102,8 @@ def read_scenes(folder: PathLike) -> dict[Path, np.ndarray]:
 def group_of(image: Path, pattern: str) -> str:
     """The photo or person that an image belongs to: what the pattern captures in its name, or the name."""
     match = re.fullmatch(pattern, image.stem)
-    return (match[match.lastindex or 0] if match else image.stem).casefold()
+    group = match[match.lastindex or 0] if match else image.stem
+    return group.casefold()
 
 
 def lottery(group: str) -> float:

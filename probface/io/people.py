@@ -24,7 +24,8 @@ class Recording(NamedTuple):
     def times(self) -> list[float] | None:
         """Frames that are named by their numbers may skip some."""
         names = [path.stem for path in list_images(self.path)] if self.path.is_dir() else []
-        return [int(name) / DEFAULT_FPS for name in names] if names and all(map(str.isdecimal, names)) else None
+        is_numbered = names and all(name.isdecimal() for name in names)
+        return [int(name) / DEFAULT_FPS for name in names] if is_numbered else None
 
 
 def read_people(folder: PathLike, patterns: Sequence[str]) -> list[Recording]:
@@ -34,11 +35,14 @@ def read_people(folder: PathLike, patterns: Sequence[str]) -> list[Recording]:
     """
     folder = Path(folder)
     paths = {path for path in list_files(folder, "**/*") if path.suffix.lower() in VIDEO_SUFFIXES}
-    paths |= {path.parent if len(path.relative_to(folder).parts) > 2 else path for path in list_images(folder, "**/*")}
+    for image in list_images(folder, "**/*"):
+        is_frame = len(image.relative_to(folder).parts) > 2
+        paths.add(image.parent if is_frame else image)
     recordings = []
     for path in sorted(paths, key=natural_key):
         relative = path.relative_to(folder)
-        if match := next(filter(None, (re.fullmatch(pattern, relative.as_posix()) for pattern in patterns)), None):
+        matches = (re.fullmatch(pattern, relative.as_posix()) for pattern in patterns)
+        if match := next(filter(None, matches), None):
             session = relative.parent if len(relative.parts) > 2 else relative
             recordings.append(Recording(match[1], session.as_posix(), path))
     if not recordings:
