@@ -2,8 +2,7 @@
 
 import math
 import os
-import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from fractions import Fraction
 from itertools import count
 from pathlib import Path
@@ -11,12 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probface.errors import ProbfaceError, ProbfaceWarning
-from probface.io.files import PathLike, naming, replacing
-from probface.io.images import SUFFIXES, ImageLike, check_size, list_images, read_image
+from probface.errors import ProbfaceError
+from probface.io.files import PathLike, naming
+from probface.io.images import SUFFIXES, ImageLike, is_animated, list_images, read_image, read_pages
+from probface.io.outputs import DRAWING, MARK, replacing
 
 VideoLike = PathLike | Iterable[ImageLike]
 DEFAULT_FPS = 25.0
+TICKS_A_SECOND = 10_000
 
 
 class Frame(NamedTuple):
@@ -27,11 +28,20 @@ class Frame(NamedTuple):
 def is_still(source: object) -> bool:
     """Whether this is one image, as opposed to a clip."""
     if isinstance(source, str | os.PathLike):
-        return Path(source).suffix.lower() in SUFFIXES - {".gif"} and not Path(source).is_dir()
+        path = Path(source)
+        return not path.is_dir() and (not path.suffix or (_is_picture(path) and not is_animated(path)))
     if hasattr(source, "__array__"):
         shape = np.shape(source)
         return len(shape) < 3 or (len(shape) == 3 and shape[2] <= 4)
     return not isinstance(source, Iterable)
+
+
+def files_of(source: VideoLike) -> Iterator[PathLike]:
+    """The files that this input is read from: itself, or a folder's images."""
+    if isinstance(source, str | os.PathLike):
+        yield from list_images(source) if os.path.isdir(source) else [source]
+    elif isinstance(source, Collection):
+        yield from (frame for frame in source if isinstance(frame, str | os.PathLike))
 
 
 def read_frames(video: VideoLike, fps: float | None = None, times: Iterable[float] | None = None) -> Iterator[Frame]:
@@ -39,11 +49,12 @@ def read_frames(video: VideoLike, fps: float | None = None, times: Iterable[floa
     if fps is not None and not 0 < fps < math.inf:
         raise ProbfaceError(f"fps must be positive, not {fps!r}")
     steady = (index / (fps or DEFAULT_FPS) for index in count())
-    given = iter(times) if times is not None else steady if fps else None
+    given = steady if times is None else iter(times)
+    from_file = times is None and fps is None
     name = os.fspath(video) if isinstance(video, str | os.PathLike) else "the video"
     previous = -math.inf
     for stamp, pixels in _decode(video):
-        time = next(given, None) if given else next(steady) if stamp is None else stamp
+        time = stamp if from_file and stamp is not None else next(given, None)
         if time is None:
             raise ProbfaceError(f"{name} has more frames than there are times")
         if not previous < time < math.inf:
@@ -52,8 +63,12 @@ def read_frames(video: VideoLike, fps: float | None = None, times: Iterable[floa
         yield Frame(previous, pixels)
     if previous == -math.inf:
         raise ProbfaceError(f"{name} has no frames")
-    if times is not None and given and next(given, None) is not None:
+    if times is not None and next(given, None) is not None:
         raise ProbfaceError(f"{name} has fewer frames than there are times")
+
+
+def _is_picture(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES - {"", ".gif"}
 
 
 def _decode(video: VideoLike) -> Iterator[tuple[float | None, np.ndarray]]:
@@ -62,62 +77,68 @@ def _decode(video: VideoLike) -> Iterator[tuple[float | None, np.ndarray]]:
         images = [video] if is_still(video) else video  # type: ignore[list-item]
     elif Path(video).is_dir():
         images = list_images(video)
-    elif Path(video).suffix and is_still(video):
-        images = [video]
+    elif _is_picture(Path(video)):
+        return _decode_pages(video)
     else:
-        return _decode_file(video)
+        from probface.io.decoder import decode_file
+
+        return decode_file(video, DEFAULT_FPS)
     return ((None, read_image(image)) for image in images)
 
 
-def _decode_file(path: PathLike) -> Iterator[tuple[float, np.ndarray]]:
+def _decode_pages(path: PathLike) -> Iterator[tuple[float, np.ndarray]]:
+    time = 0.0
+    for pixels, seconds in read_pages(path):
+        yield time, pixels
+        time += seconds or 1 / DEFAULT_FPS
+
+
+def redraw(
+    video: VideoLike,
+    times: np.ndarray,
+    draw: Callable[[int, np.ndarray], np.ndarray],
+    path: PathLike,
+    overwrite: bool = False,
+) -> None:
+    """Write a video again, with ``draw(index, pixels)`` in place of each frame."""
+    frames = read_frames(video, times=times)
+    drawn = (Frame(time, draw(index, pixels)) for index, (time, pixels) in enumerate(frames))
+    fps = 1 / np.diff(times).mean() if len(times) > 1 else DEFAULT_FPS
+    write_video(path, drawn, fps, inputs=files_of(video), overwrite=overwrite)
+
+
+def write_video(
+    path: PathLike,
+    frames: Iterable[Frame],
+    fps: float = DEFAULT_FPS,
+    *,
+    inputs: Iterable[PathLike] = (),
+    overwrite: bool = False,
+) -> None:
+    """Write RGB frames at their own times, in the container that the extension names.
+
+    ``fps`` is the rate that the header states.
+    """
     import av
 
-    # An absolute path cannot be taken for a URL, and a playlist may point at local files only.
-    with naming(path, "cannot be read as a video", av.FFmpegError):
-        container = av.open(str(Path(path).resolve()), options={"protocol_whitelist": "file"})
-    with container:
-        if not container.streams.video:
-            raise ProbfaceError(f"{os.fspath(path)}: holds no video stream")
-        stream = container.streams.video[0]
-        check_size(max(stream.codec_context.width, 1), max(stream.codec_context.height, 1), os.fspath(path))
-        interval = 1 / float(stream.guessed_rate or DEFAULT_FPS)
-        read, origin, time, broken = 0, None, -interval, False
-        try:
-            for frame in container.decode(stream):
-                if frame.time is not None and (origin is None or frame.time - origin <= time):
-                    origin = frame.time - (time + interval)  # the first frame, or a clock that restarts
-                time = time + interval if frame.time is None or origin is None else frame.time - origin
-                broken |= frame.is_corrupt
-                read += 1
-                yield time, np.ascontiguousarray(np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90)))
-        except av.FFmpegError:
-            broken = True
-        promised = (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0
-        promised = float(stream.duration * stream.time_base) if stream.duration and stream.time_base else promised
-        # A variable frame rate can leave the last frame on screen for long, so a full count excuses it.
-        if read and (broken or (read != stream.frames and time + 4 * interval < promised)):
-            message = f"{os.fspath(path)}: is cut off or damaged; using the {read} frames that could be read"
-            warnings.warn(message, ProbfaceWarning, stacklevel=2)
-
-
-def write_video(path: PathLike, frames: Iterable[Frame]) -> None:
-    """Write RGB frames at their own times, in the container that the extension names."""
-    import av
-
+    rate = Fraction(fps).limit_denominator(1001)  # so that NTSC's 30000/1001 is exact
+    tick = Fraction(1, TICKS_A_SECOND)
     with (
         naming(path, "cannot be written as a video", av.FFmpegError, ValueError),
-        replacing(path) as scratch,
+        replacing(path, DRAWING, inputs=inputs, overwrite=overwrite) as scratch,
         av.open(str(scratch), "w") as container,
     ):
-        stream, start = None, 0.0
+        container.metadata["comment"] = MARK
+        stream = container.add_stream("libx264", rate, options={"preset": "veryfast", "crf": "18"})
+        codec = stream.codec_context
+        codec.time_base = tick
+        start = None
         for time, pixels in frames:
-            if stream is None:
-                stream, start = container.add_stream("libx264", options={"preset": "veryfast", "crf": "18"}), time
-                codec = stream.codec_context
+            if start is None:
+                start = time
                 codec.height, codec.width = (size + size % 2 for size in pixels.shape[:2])
-                codec.time_base = Fraction(1, 10_000)
             frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
-            frame.pts, frame.time_base = round((time - start) * 10_000), Fraction(1, 10_000)
+            frame.pts = round((time - start) * TICKS_A_SECOND)
+            frame.time_base = tick
             container.mux(stream.encode(frame))
-        if stream is not None:
-            container.mux(stream.encode())
+        container.mux(stream.encode())

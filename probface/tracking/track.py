@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import starmap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from probface.inference.gaussian import sqrt2
 from probface.inference.runtime import check_seed
 from probface.io.files import PathLike
 from probface.io.progress import progress
-from probface.io.video import Frame, VideoLike, read_frames, write_video
+from probface.io.video import Frame, VideoLike, read_frames, redraw
 from probface.tracking.tracker import MEMORY, Tracker
 
 if TYPE_CHECKING:
@@ -64,17 +63,17 @@ class Track:
 
         return plot_movement(ax, self.time, self.landmarks[:, landmark], self.covariance[:, landmark])
 
-    def annotate(self, video: VideoLike, path: PathLike) -> None:
+    def annotate(self, video: VideoLike, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the video again with the 90% credible ellipses."""
         from probface.reporting.overlay import draw_ellipses
 
         squared = student.radius_squared(0.9, float(self.model.calibration.dof))
 
-        def draw(index: int, frame: Frame) -> Frame:
+        def draw(index: int, pixels: np.ndarray) -> np.ndarray:
             faces = [(self.landmarks[index], sqrt2(squared * self.covariance[index]))] if self.found[index] else []
-            return Frame(frame.time, draw_ellipses(frame.pixels, faces))
+            return draw_ellipses(pixels, faces)
 
-        write_video(path, starmap(draw, enumerate(read_frames(video, times=self.time))))
+        redraw(video, self.time, draw, path, overwrite)
 
 
 def follow_one(frames: Iterable[Frame], tracker: Tracker) -> Iterator[tuple[Frame, Alignment | None]]:
