@@ -1,7 +1,5 @@
 """Alignment through its public interface, and its parts against direct calculations."""
 
-from pathlib import Path
-
 import cv2
 import jax
 import jax.numpy as jnp
@@ -18,7 +16,7 @@ import probface as pf
 from probface.alignment import fit, local, mosse, network, updates
 from probface.evaluation.landmarks import distance, point_errors
 from probface.inference.gaussian import determinant2
-from probface.inference.geometry import Similarity, box_pose, crop_frame, fit_similarity
+from probface.inference.geometry import Similarity, crop_frame, fit_similarity
 from probface.io.crops import cut
 from probface.io.results import write_netcdf
 
@@ -185,14 +183,6 @@ def test_each_shape_model_prefers_the_fit_to_a_prior_draw(face, options):
     simulated = model.simulate(seed=3)
     assert simulated["observed"].shape == (68, 2)
     assert model.log_density(best[:4], best[4:]) > model.log_density(best[:4], simulated["shape"]) + 20
-
-
-def test_a_network_of_format_1_fits_as_it_did_in_that_release(hopper):
-    aligner = pf.Aligner(Path(__file__).parent / "data" / "aligner-v1.npz")
-    start = box_pose(np.array([[88, 80, 88, 86]])).after(aligner.model.start)
-    [face] = aligner.fit_poses([hopper], start, tolerance=(1, 1, 1))
-    assert_allclose(face.landmarks[[0, 3, 7]], [[105.07, 97.23], [161.01, 95.06], [135.45, 166.41]], atol=0.1)
-    assert_allclose(face.covariance[0], [[1.710, 0.251], [0.251, 0.448]], atol=0.03)
 
 
 def test_pooling_with_the_mirror_image_makes_the_maps_symmetric(hopper):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,13 +15,21 @@ from probface.cli.options import (
     Local,
     Method,
     Model,
+    Overwrite,
     Video,
-    check_output,
     complain,
     output,
+    output_format,
     parse_box,
 )
 from probface.errors import ProbfaceError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from probface.alignment.result import Alignment
+
+IMAGES_AT_ONCE = 32
 
 
 def _columns(landmarks: int) -> list[str]:
@@ -29,8 +37,9 @@ def _columns(landmarks: int) -> list[str]:
     return points + [f"{part}{index}" for index in range(landmarks) for part in ("var_x", "cov_xy", "var_y")]
 
 
-def _cells(landmarks: Any, covariance: Any) -> list[float]:
-    return [*landmarks.ravel().tolist(), *covariance[:, [0, 0, 1], [0, 1, 1]].ravel().tolist()]
+def _cells(landmarks: "np.ndarray", covariance: "np.ndarray") -> list[float]:
+    upper_triangles = covariance[:, [0, 0, 1], [0, 1, 1]]
+    return landmarks.ravel().tolist() + upper_triangles.ravel().tolist()
 
 
 def align(
@@ -41,6 +50,7 @@ def align(
     method: Method = None,
     local: Local = None,
     box: Box = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Find the faces in images, and the posterior of their landmarks."""
     from probface.alignment.aligner import Aligner
@@ -49,21 +59,28 @@ def align(
     from probface.io.images import list_images
     from probface.io.progress import progress
 
-    paths = [path for given in images for path in ((list_images(given) or [given]) if given.is_dir() else [given])]
-    form = check_output(out, (".csv", ".json", ".pts", ".nc"), paths)
-    if (check_output(plot, PICTURES, paths) or form in (".pts", ".nc")) and len(paths) > 1:
+    paths: list[Path] = []
+    for given in images:
+        inside = list_images(given) if given.is_dir() else []
+        paths += inside or [given]
+    form = output_format(out, (".csv", ".json", ".pts", ".nc"), paths, overwrite)
+    output_format(plot, PICTURES, paths, overwrite)
+    if (plot or form in (".pts", ".nc")) and len(paths) > 1:
         raise ProbfaceError("--plot, .pts and .nc take one image; use .csv or .json for several")
-    aligner, start, failures = Aligner(model, method=method, local=local), parse_box(box), []
+    aligner = Aligner(model, method=method, local=local)
+    start = parse_box(box)
+    failures = []
 
-    def attempt(path: Path) -> list[Any] | ProbfaceError:
+    def attempt(path: Path) -> "list[Alignment] | ProbfaceError":
         try:
             return aligner.align(path) if start is None else [aligner.fit(path, start)]
         except ProbfaceError as error:
             return error
 
-    def found() -> Iterator[tuple[Path, int, Any]]:
-        groups = (in_parallel(attempt, paths[first : first + 32]) for first in range(0, len(paths), 32))
-        for path, faces in zip(progress(paths, "aligning"), chain.from_iterable(groups), strict=True):
+    def found() -> Iterator[tuple[Path, int, "Alignment"]]:
+        groups = (paths[first : first + IMAGES_AT_ONCE] for first in range(0, len(paths), IMAGES_AT_ONCE))
+        outcomes = chain.from_iterable(in_parallel(attempt, group) for group in groups)
+        for path, faces in zip(progress(paths, "aligning"), outcomes, strict=True):
             if isinstance(faces, ProbfaceError):
                 complain(faces)
                 failures.append(path)
@@ -71,7 +88,7 @@ def align(
             if not faces:
                 typer.echo(f"{path}: no face was found", err=True)
             if plot:
-                _plot(path, faces, plot)
+                _plot(path, faces, plot, overwrite)
             yield from ((path, number, face) for number, face in enumerate(faces))
         if len(failures) == len(paths):
             raise typer.Exit(1)  # before an earlier output is replaced by an empty one
@@ -80,30 +97,29 @@ def align(
         faces = [face for *_, face in found()]
         if len(faces) != 1:
             raise ProbfaceError(f"{out}: holds one face, and {len(faces)} were found; choose one with --box")
-        annotations.write_pts(out, faces[0].landmarks) if form == ".pts" else results.write_netcdf(
-            out, faces[0].to_arviz()
-        )
+        if form == ".pts":
+            annotations.write_pts(out, faces[0].landmarks, overwrite)
+        else:
+            results.write_netcdf(out, faces[0].to_arviz(), overwrite)
     elif form == ".json":
         fields = ("confidence", "box", "dof", "landmarks", "covariance")
-        results.write_json(
-            out,
-            (
-                {"image": str(path), "face": n, **{key: getattr(face, key) for key in fields}}
-                for path, n, face in found()
-            ),
+        records = (
+            {"image": str(path), "face": number, **{key: getattr(face, key) for key in fields}}
+            for path, number, face in found()
         )
+        results.write_json(out, records, overwrite)
     else:
         header = ["image", "face", "confidence", *_columns(len(aligner.model.mesh.mean))]
-        results.write_csv(
-            out,
-            header,
-            ([str(path), n, face.confidence, *_cells(face.landmarks, face.covariance)] for path, n, face in found()),
+        rows = (
+            [str(path), number, face.confidence, *_cells(face.landmarks, face.covariance)]
+            for path, number, face in found()
         )
+        results.write_csv(out, header, rows, overwrite)
     if failures:
         raise typer.Exit(1)
 
 
-def _plot(image: Path, faces: list[Any], path: Path) -> None:
+def _plot(image: Path, faces: list["Alignment"], path: Path, overwrite: bool) -> None:
     from probface.io.images import read_image
     from probface.reporting.axes import save_plot
     from probface.reporting.landmarks import show_image
@@ -111,7 +127,7 @@ def _plot(image: Path, faces: list[Any], path: Path) -> None:
     ax = show_image(None, read_image(image))
     for face in faces:
         face.plot(ax)
-    save_plot(ax, path)
+    save_plot(ax, path, overwrite=overwrite)
 
 
 def track(
@@ -123,22 +139,25 @@ def track(
     local: Local = None,
     box: Box = None,
     fps: Fps = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Follow one face's landmarks through a video, one row a frame."""
     import probface as pf
     from probface.io import results
 
-    form = check_output(out, (".csv", ".json", ".nc"), [video])
-    check_output(plot, VIDEOS, [video])
-    result = pf.track(video, pf.Aligner(model, method=method, local=local), box=parse_box(box), fps=fps)
+    form = output_format(out, (".csv", ".json", ".nc"), [video], overwrite)
+    output_format(plot, VIDEOS, [video], overwrite)
+    aligner = pf.Aligner(model, method=method, local=local)
+    result = pf.track(video, aligner, box=parse_box(box), fps=fps)
     if not result.found.any():
         typer.echo(f"{video}: no face was found", err=True)
     frames = range(len(result.time))
     if out and form == ".nc":
-        results.write_netcdf(out, result.to_arviz())
+        results.write_netcdf(out, result.to_arviz(), overwrite)
     elif form == ".json":
         fields = ("time", "found", "confidence", "landmarks", "covariance")
-        results.write_json(out, ({"frame": n, **{key: getattr(result, key)[n] for key in fields}} for n in frames))
+        records = ({"frame": n, **{key: getattr(result, key)[n] for key in fields}} for n in frames)
+        results.write_json(out, records, overwrite)
     else:
         header = ["frame", "time", "found", "confidence", *_columns(result.landmarks.shape[1])]
         rows = (
@@ -151,6 +170,6 @@ def track(
             ]
             for n in frames
         )
-        results.write_csv(out, header, rows)
+        results.write_csv(out, header, rows, overwrite)
     if plot:
-        result.annotate(video, plot)
+        result.annotate(video, plot, overwrite=overwrite)

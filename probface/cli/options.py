@@ -5,11 +5,15 @@ import pkgutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+from typer.models import OptionInfo
 
 from probface.errors import ProbfaceError
+
+if TYPE_CHECKING:
+    from probface.recognition import gallery
 
 Video = Annotated[Path, typer.Argument(help="A video file, a folder of frames, or a still.")]
 Model = Annotated[str, typer.Option(help="The aligner: default, accurate, paper, or a trained model's path.")]
@@ -19,11 +23,14 @@ Box = Annotated[str | None, typer.Option(metavar="X,Y,W,H", help="Use the face i
 Fps = Annotated[float | None, typer.Option(help="Frames a second, in place of the file's own times or 25.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
 Embedding = Annotated[str | None, typer.Option(metavar="MODULE:FUNCTION", help="Your own face embedding.")]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace an output even if it is protected, or a file of another kind.")
+]
 
 PICTURES, VIDEOS = (".png", ".pdf", ".svg", ".jpg"), (".mp4", ".mkv", ".mov")
 
 
-def output(formats: str) -> Any:
+def output(formats: str) -> OptionInfo:
     return typer.Option(help=f"Write here instead of to standard output: {formats}.")
 
 
@@ -38,7 +45,7 @@ def parse_box(text: str | None) -> list[float] | None:
         raise ProbfaceError(f"--box needs four numbers X,Y,W,H, not {text!r}") from None
 
 
-def load_embedding(name: str | None) -> Any:
+def load_embedding(name: str | None) -> "gallery.Embedding | None":
     if name is None:
         return None
     sys.path.append(os.getcwd())
@@ -48,14 +55,21 @@ def load_embedding(name: str | None) -> Any:
         raise ProbfaceError(f"--embedding {name}: cannot be imported ({error})") from error
 
 
-def check_output(path: Path | None, suffixes: Sequence[str], inputs: Sequence[Path] = ()) -> str | None:
-    """The output's format. Checked before the work, so that none is wasted and no input is overwritten."""
-    if path is None:
-        return None
+def check_format(path: Path, suffixes: Sequence[str]) -> str:
     if path.suffix.lower() not in suffixes:
         raise ProbfaceError(f"{path}: the name must end in one of {', '.join(suffixes)}")
-    if not path.parent.is_dir():
-        raise ProbfaceError(f"{path}: its folder does not exist")
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
-        raise ProbfaceError(f"{path}: is also an input; choose another name")
     return path.suffix.lower()
+
+
+def output_format(path: Path | None, suffixes: Sequence[str], inputs: Sequence[Path], overwrite: bool) -> str | None:
+    """The extension of a result or plot that may be written. Checked before the work, so that none is wasted."""
+    from probface.io.outputs import DRAWING, RESULTS, check_output
+    from probface.io.video import files_of
+
+    if path is None:
+        return None
+    suffix = check_format(path, suffixes)
+    kind = DRAWING if suffix in PICTURES + VIDEOS else RESULTS
+    files = (file for source in inputs for file in files_of(source))
+    check_output(path, kind, inputs=files, overwrite=overwrite)
+    return suffix

@@ -12,12 +12,13 @@ from probface.cli.options import (
     Box,
     Embedding,
     Fps,
+    Overwrite,
     Seed,
     Video,
-    check_output,
     complain,
     load_embedding,
     output,
+    output_format,
     parse_box,
 )
 from probface.errors import ProbfaceError
@@ -34,30 +35,61 @@ def enroll(
     remove: Annotated[bool, typer.Option("--remove", help="Remove the person instead.")] = False,
     box: Box = None,
     embedding: Embedding = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Add a person's stills to a gallery, which is created if need be."""
+    from probface.io.outputs import check_output
+
     if remove == bool(images):
         raise ProbfaceError("give either images to enroll or --remove")
     function, start = load_embedding(embedding), parse_box(box)
-    people = (
-        pf.Gallery.load(gallery, function) if remove or gallery.exists() else pf.Gallery(preset or "default", function)
-    )
-    if preset not in (None, people.preset):
-        raise ProbfaceError(f"{gallery}: has the preset '{people.preset}', not '{preset}'")
-    if remove:
-        people.remove(name)
+    if remove or gallery.exists():
+        found = pf.Gallery.load(gallery, function)
+    else:
+        found = pf.Gallery(preset or "default", function)
+    if preset not in (None, found.preset):
+        raise ProbfaceError(f"{gallery}: has the preset '{found.preset}', not '{preset}'")
+    check_output(gallery, "gallery", overwrite=overwrite)
+
+    # The faces are read before the file is locked, so that runs side by side barely wait.
+    newcomer = pf.Gallery(found.preset, function)
     failures = 0
-    for image in images or ():
-        try:
-            people.enroll(name, image, start)
-        except ProbfaceError as error:
-            complain(error)
-            failures += 1
-    if not images or failures < len(images):
-        people.save(gallery)
+    if images:
+        _check_person(name, images)
+        failures = _enroll_each(newcomer, name, images, start)
+    if remove or newcomer.people:
+        with pf.Gallery.edit(gallery, function, preset=found.preset, overwrite=overwrite) as people:
+            if remove:
+                people.remove(name)
+            for stills in newcomer.people.values():
+                people.add(name, stills)
         typer.echo(f"{gallery}: {people}", err=True)
     if failures:
         raise typer.Exit(1)
+
+
+def _check_person(name: str, images: list[Path]) -> None:
+    """With the name left out, the first image would be taken for it. A person may be named after their own."""
+    from probface.io.images import SUFFIXES
+    from probface.io.names import check_name
+    from probface.io.people import VIDEO_SUFFIXES
+
+    path = Path(check_name(name))
+    is_media = path.suffix.lower() in (SUFFIXES | VIDEO_SUFFIXES) - {""}
+    if is_media and path.name not in [image.name for image in images]:
+        raise ProbfaceError(f"{name!r} names a file; give the person's name first: enroll GALLERY NAME IMAGE...")
+
+
+def _enroll_each(gallery: "pf.Gallery", name: str, images: list[Path], box: list[float] | None) -> int:
+    """Report each image that cannot be enrolled, and count them."""
+    failures = 0
+    for image in images:
+        try:
+            gallery.enroll(name, image, box)
+        except ProbfaceError as error:
+            complain(error)
+            failures += 1
+    return failures
 
 
 def recognize(
@@ -77,34 +109,38 @@ def recognize(
     box: Box = None,
     fps: Fps = None,
     seed: Seed = 0,
+    overwrite: Overwrite = False,
 ) -> None:
     """Say who is on screen when, with probabilities."""
     from probface.io import results
     from probface.recognition.timeline import Segment
 
-    form, drawing = check_output(out, (".csv", ".json", ".nc"), [video]), check_output(plot, PICTURES + VIDEOS, [video])
+    form = output_format(out, (".csv", ".json", ".nc"), [video, gallery], overwrite)
+    drawing = output_format(plot, PICTURES + VIDEOS, [video, gallery], overwrite)
+    people = pf.Gallery.load(gallery, load_embedding(embedding))
     result = pf.recognize(
-        video, pf.Gallery.load(gallery, load_embedding(embedding)), seed=seed, method=method, particles=particles,
+        video, people, seed=seed, method=method, particles=particles,
         resampling=resampling, tempered=tempered, runs=runs, box=parse_box(box), model=model, fps=fps,
     )  # fmt: skip
     if not result.found:
         typer.echo(f"{video}: no face was found", err=True)
     if out and form == ".nc":
-        results.write_netcdf(out, result.to_arviz())
+        results.write_netcdf(out, result.to_arviz(), overwrite)
     elif form == ".json":
         summary = {key: getattr(result, key) for key in ("identity", "probabilities", "unknown", "found", "settings")}
-        results.write_json(out, {**summary, "segments": [segment._asdict() for segment in result.segments]})
+        segments = [segment._asdict() for segment in result.segments]
+        results.write_json(out, {**summary, "segments": segments}, overwrite)
     elif form == ".csv":
-        results.write_csv(out, Segment._fields, result.segments)
+        results.write_csv(out, Segment._fields, result.segments, overwrite)
     else:
         for segment in result.segments:
             typer.echo(segment)
     if plot and drawing in VIDEOS:
-        result.annotate(video, plot)
+        result.annotate(video, plot, overwrite=overwrite)
     elif plot:
         from probface.reporting.axes import save_plot
 
-        save_plot(result.plot(), plot)
+        save_plot(result.plot(), plot, overwrite=overwrite)
 
 
 def compare(
@@ -124,30 +160,32 @@ def compare(
     box: Box = None,
     fps: Fps = None,
     seed: Seed = 0,
+    overwrite: Overwrite = False,
 ) -> None:
     """Run the bootstrap filter, tempered SMC and NUTS on the same posterior."""
     from probface.io import results
     from probface.reporting.axes import save_plot
 
-    form = check_output(out, (".csv", ".json", ".nc"), [video])
-    check_output(plot, PICTURES, [video])
+    form = output_format(out, (".csv", ".json", ".nc"), [video, gallery], overwrite)
+    output_format(plot, PICTURES, [video, gallery], overwrite)
+    people = pf.Gallery.load(gallery, load_embedding(embedding))
     result = pf.compare(
-        video, pf.Gallery.load(gallery, load_embedding(embedding)), frames=frames, identities=identities,
+        video, people, frames=frames, identities=identities,
         particles=particles, runs=runs, draws=draws, seed=seed, box=parse_box(box), model=model, fps=fps,
     )  # fmt: skip
-    summary, evidence = (table.to_dataframe().reset_index() for table in (result.summary, result.evidence))
+    summary = result.summary.to_dataframe().reset_index()
+    evidence = result.evidence.to_dataframe().reset_index()
     if out and form == ".nc":
-        results.write_netcdf(out, result.to_arviz())
+        results.write_netcdf(out, result.to_arviz(), overwrite)
     elif form == ".json":
         tables = {"summary": summary.to_dict("records"), "evidence": evidence.to_dict("records")}
-        results.write_json(
-            out, {"identity": result.identity, **tables, "notes": result.notes, "settings": result.settings}
-        )
+        content = {"identity": result.identity, **tables, "notes": result.notes, "settings": result.settings}
+        results.write_json(out, content, overwrite)
     elif form == ".csv":
-        results.write_csv(out, list(summary), summary.itertuples(index=False))
+        results.write_csv(out, list(summary), summary.itertuples(index=False), overwrite)
     else:
         typer.echo(result)
     for note in result.notes if out else ():
         typer.echo(note, err=True)
     if plot:
-        save_plot(result.plot(), plot)
+        save_plot(result.plot(), plot, overwrite=overwrite)

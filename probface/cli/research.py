@@ -6,15 +6,18 @@ from typing import Annotated
 import typer
 
 import probface as pf
-from probface.cli.options import Embedding, Seed, check_output, load_embedding
+from probface.cli.options import Embedding, Overwrite, Seed, check_format, load_embedding
 from probface.errors import check_choice
 
 
-def demo(out: Annotated[Path, typer.Option(help="The folder for the pictures.")] = Path("probface-demo")) -> None:
+def demo(
+    out: Annotated[Path, typer.Option(help="The folder for the pictures.")] = Path("probface-demo"),
+    overwrite: Overwrite = False,
+) -> None:
     """Align a photo and recognise a clip, with no data of your own."""
     from probface.evaluation.demo import run_demo
 
-    for line in run_demo(out):
+    for line in run_demo(out, overwrite):
         typer.echo(line)
 
 
@@ -26,9 +29,10 @@ def train(
     backgrounds: Annotated[list[Path] | None, typer.Option(help="For a finder: face-free pictures or scenes.")] = None,
     cohort: Annotated[list[Path] | None, typer.Option(help="For a recogniser: a folder of unnamed faces.")] = None,
     embedding: Embedding = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Train a model from a recipe. Run it again to resume."""
-    check_output(out, (".npz",))
+    check_format(out, (".npz",))
     pf.train(
         recipe,
         data,
@@ -37,6 +41,7 @@ def train(
         backgrounds=backgrounds or (),
         cohort=cohort or (),
         embedding=load_embedding(embedding),
+        overwrite=overwrite,
     )
     typer.echo(f"wrote {out}", err=True)
 
@@ -56,13 +61,18 @@ def evaluate(
     out: Annotated[Path, typer.Option(help="The folder for the pictures.")] = Path("probface-results"),
     every: Annotated[int, typer.Option(min=1, help="Use every n-th image.")] = 1,
     seed: Seed = 0,
+    overwrite: Overwrite = False,
 ) -> None:
     """Run protocols on public data sets, and print their tables."""
-    from probface.evaluation.protocols import PROTOCOLS
+    from probface.evaluation.protocols import PICTURES, PROTOCOLS
     from probface.evaluation.report import Request
+    from probface.io.outputs import DRAWING, check_output
 
     for name in protocols:
         check_choice("a protocol", name, PROTOCOLS)
+        for picture in out.glob(PICTURES[name]) if name in PICTURES else ():
+            check_output(picture, DRAWING, overwrite=overwrite)
+    request = Request(data, out, model, every, seed, overwrite)
     for name in protocols:
-        for table in PROTOCOLS[name](Request(data, out, model, every, seed)):
+        for table in PROTOCOLS[name](request):
             typer.echo(table)

@@ -8,6 +8,7 @@ import numpy as np
 
 from probface.alignment.aligner import align
 from probface.io.images import read_image
+from probface.io.outputs import DRAWING, check_output
 from probface.recognition.gallery import Gallery
 from probface.recognition.recognize import recognize
 
@@ -53,11 +54,13 @@ def cast(preset: str = "default") -> tuple[Gallery, dict[str, np.ndarray]]:
     return gallery, stills
 
 
-def run_demo(folder: Path) -> Iterator[str]:
+def run_demo(folder: Path, overwrite: bool = False) -> Iterator[str]:
     """Align, enrol and recognise; yield what there is to say about it."""
     from probface.reporting.axes import save_plot
 
     folder.mkdir(parents=True, exist_ok=True)
+    for name in ("landmarks.png", "identity.png"):
+        check_output(folder / name, DRAWING, overwrite=overwrite)
     gallery, stills = cast()
     photo = stills["Grace Hopper"]
     [face] = align(photo)
@@ -68,7 +71,7 @@ def run_demo(folder: Path) -> Iterator[str]:
         ylim=(y + 1.2 * height, y - 0.4 * height),
         title="90% credible ellipses",
     )
-    save_plot(ax, folder / "landmarks.png")
+    save_plot(ax, folder / "landmarks.png", overwrite=overwrite)
 
     yield f"Enrolled her and two invented lookalikes, which are warps of the same photo:\n  {gallery}"
     result = recognize([*synthetic_clip(photo, 30), *synthetic_clip(stills["Lookalike A"], 15)], gallery)
@@ -78,5 +81,5 @@ def run_demo(folder: Path) -> Iterator[str]:
     yield "The posterior for the person seen for longest:"
     for name, probability in {**result.probabilities, "(unknown)": result.unknown}.items():
         yield f"  {name:<14}{probability:.6f}"
-    save_plot(result.plot(), folder / "identity.png")
+    save_plot(result.plot(), folder / "identity.png", overwrite=overwrite)
     yield f"Pictures: {folder / 'landmarks.png'} and {folder / 'identity.png'}"

@@ -30,3 +30,5 @@ PROTOCOLS: dict[str, Callable[[Request], list[Table]]] = {
     "tables": recognition_paper.tables,
     "samplers": recognition_paper.samplers,
 }
+# The pictures that a protocol writes, so that they can be checked before it starts.
+PICTURES = {"figure2": "figure2-*.png", "figure3": "figure3-*.png", "open-set": "reliability.png"}

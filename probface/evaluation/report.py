@@ -16,6 +16,7 @@ class Request(NamedTuple):
     model: str = "default"  # the aligner, or for recognition the preset
     every: int = 1  # use every n-th image
     seed: int = 0
+    overwrite: bool = False
 
     def folder(self, *names: str) -> Path:
         """The first of these data sets in the data folder, which may also be that set itself."""
@@ -30,7 +31,7 @@ class Request(NamedTuple):
         from probface.reporting.axes import save_plot
 
         self.out.mkdir(parents=True, exist_ok=True)
-        save_plot(plot, self.out / name)
+        save_plot(plot, self.out / name, overwrite=self.overwrite)
 
 
 class Table(NamedTuple):

@@ -1,8 +1,7 @@
-"""Listing folders, reading text, and writing files so that an interruption loses nothing."""
+"""Listing folders, reading text, and naming the file in an error."""
 
 import os
 import re
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,14 +22,12 @@ def list_files(folder: PathLike, pattern: str = "*") -> list[Path]:
     folder = Path(folder)
     if not folder.is_dir():
         raise ProbfaceError(f"{folder}: no such folder")
-    return sorted(
-        (
-            path
-            for path in folder.glob(pattern)
-            if path.is_file() and not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
-        ),
-        key=natural_key,
-    )
+    files = [path for path in folder.glob(pattern) if path.is_file() and not _is_hidden(path.relative_to(folder))]
+    return sorted(files, key=natural_key)
+
+
+def _is_hidden(path: Path) -> bool:
+    return any(part.startswith((".", "__MACOSX")) for part in path.parts)
 
 
 @contextmanager
@@ -49,19 +46,3 @@ def naming(path: PathLike, problem: str, *errors: type[Exception]) -> Iterator[N
 def read_text(path: PathLike) -> str:
     with naming(path, "cannot be read as UTF-8 text", UnicodeError):
         return Path(path).read_text(encoding="utf-8-sig")
-
-
-@contextmanager
-def replacing(path: PathLike, private: bool = False) -> Iterator[Path]:
-    """Yield a scratch file that takes the place of ``path`` only once it is complete."""
-    target = Path(path).resolve()
-    scratch = target.with_name(f".{secrets.token_hex(6)}{target.suffix}")
-    with naming(path, "cannot be written"):
-        scratch.touch(0o600 if private else 0o666, exist_ok=False)
-        try:
-            yield scratch
-            with scratch.open("r+b") as file:
-                os.fsync(file.fileno())
-            scratch.replace(target)
-        finally:
-            scratch.unlink(missing_ok=True)

@@ -6,45 +6,54 @@ import math
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, TextIO
 
 import numpy as np
 
-from probface.io.files import PathLike, replacing
+from probface.io.files import PathLike
+from probface.io.outputs import RESULTS, replacing
+
+if TYPE_CHECKING:
+    from xarray import DataTree
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+Record = Mapping[str, object]
 
 
 @contextmanager
-def _opened(path: PathLike | None) -> Iterator[TextIO]:
+def _opened(path: PathLike | None, overwrite: bool) -> Iterator[TextIO]:
     if path is None:
         yield sys.stdout
     else:
         with (
-            replacing(path) as scratch,
+            replacing(path, RESULTS, overwrite=overwrite) as scratch,
             scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
         ):
             yield file
 
 
-def write_csv(path: PathLike | None, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+def write_csv(
+    path: PathLike | None, header: Sequence[str], rows: Iterable[Iterable[object]], overwrite: bool = False
+) -> None:
     """To a file, or to standard output. A missing number is an empty cell."""
-    with _opened(path) as file:
+    with _opened(path, overwrite) as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(map(_cell, header))
         writer.writerows(map(_cell, row) for row in rows)
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: object) -> object:
     if isinstance(value, float):
         return f"{value:.9g}" if value == value else ""
     # A spreadsheet would run such text as a formula; the apostrophe keeps it text.
-    return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(FORMULA_STARTS) else value
+    if isinstance(value, str) and value.lstrip(" ").startswith(FORMULA_STARTS):
+        return f"'{value}"
+    return value
 
 
-def write_json(path: PathLike | None, content: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> None:
+def write_json(path: PathLike | None, content: Record | Iterable[Record], overwrite: bool = False) -> None:
     """One object, or a list written as its items arrive. A number that is not finite is null."""
-    with _opened(path) as file:
+    with _opened(path, overwrite) as file:
         if isinstance(content, Mapping):
             file.write(json.dumps(_plain(content), ensure_ascii=False) + "\n")
             return
@@ -54,9 +63,10 @@ def write_json(path: PathLike | None, content: Mapping[str, Any] | Iterable[Mapp
         file.write("\n]\n")
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     if isinstance(value, np.ndarray | np.generic):
-        return value.tolist() if value.dtype.kind != "f" or np.isfinite(value).all() else _plain(value.tolist())
+        has_gaps = value.dtype.kind == "f" and not np.isfinite(value).all()
+        return _plain(value.tolist()) if has_gaps else value.tolist()
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -64,6 +74,7 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def write_netcdf(path: PathLike, tree: Any) -> None:
-    with replacing(path) as scratch:
-        tree.to_netcdf(scratch, engine="h5netcdf")
+def write_netcdf(path: PathLike, tree: "DataTree", overwrite: bool = False) -> None:
+    with replacing(path, RESULTS, overwrite=overwrite) as scratch:
+        # Built in memory, because HDF5 crashes the process when the disk fills under it.
+        scratch.write_bytes(tree.to_netcdf(engine="h5netcdf"))

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +18,8 @@ from probface.errors import ProbfaceError, ProbfaceWarning, check_choice
 from probface.io import archive
 from probface.io.files import PathLike
 from probface.io.images import ImageLike, list_images, read_image
+from probface.io.names import check_name, find_name, lookalikes
+from probface.io.outputs import check_output, locked
 from probface.io.video import VideoLike, is_still, read_frames
 from probface.recognition import gabor
 from probface.recognition.quality import still_faults
@@ -25,7 +29,7 @@ POINTS = {
     "default": (*gabor.NINE_POINTS, 17, 19, 21, 22, 24, 26, 31, 35, 29, 8, 57),
     "paper": gabor.NINE_POINTS,
 }
-MAX_PEOPLE, CLIP_STILLS = 10_000, 8
+MAX_PEOPLE, CLIP_STILLS, FOLDER_STILLS = 10_000, 8, 32
 
 # A user's own face descriptor: from an image's pixels and one face in it to a vector.
 Embedding = Callable[[np.ndarray, Alignment], ArrayLike]
@@ -74,6 +78,7 @@ class Gallery:
             raise ProbfaceError("an embedding needs the default preset")
         self.preset, self.embedding, self.aligner = preset, embedding, aligner
         self.people: dict[str, Stills] = {}
+        self._digests: dict[Path, bytes] = {}  # of each file, when this gallery last read or wrote it
 
     def __repr__(self) -> str:
         shown = ", ".join(map(repr, self.names[:6])) + (", ..." if len(self) > 6 else "")
@@ -94,10 +99,7 @@ class Gallery:
 
         ``box = (x, y, width, height)`` chooses the face where there are several.
         """
-        if not (isinstance(name, str) and name.strip() and name.isprintable()):
-            raise ProbfaceError(f"a name is a line of printable text, not {name!r}")
-        if name not in self.people and len(self) >= MAX_PEOPLE:
-            raise ProbfaceError(f"a gallery holds at most {MAX_PEOPLE:,} people")
+        name = self._entry_for(name)
         aligner = as_aligner(self.aligner)
         sources = [images] if isinstance(images, str | os.PathLike) or is_still(images) else images
         stills = []
@@ -113,35 +115,87 @@ class Gallery:
 
     def add(self, name: str, stills: Stills) -> None:
         """Add features that were extracted before, such as another gallery's ``people[name]``."""
-        sizes = {one.embeddings.shape[1] for one in (stills, next(iter(self.people.values()), stills))}
-        if len(sizes) > 1 or stills.points.shape[1] != len(POINTS[self.preset]):
+        self._store(self._entry_for(name), stills)
+
+    def _entry_for(self, name: str) -> str:
+        """The spelling under which this person is kept, or will be."""
+        if known := find_name(name, self.people):
+            return known
+        if len(self) >= MAX_PEOPLE:
+            raise ProbfaceError(f"a gallery holds at most {MAX_PEOPLE:,} people")
+        return check_name(name)
+
+    def _store(self, name: str, stills: Stills) -> None:
+        first = next(iter(self.people.values()), stills)
+        same_embedding = stills.embeddings.shape[1] == first.embeddings.shape[1]
+        if not same_embedding or stills.points.shape[1] != len(POINTS[self.preset]):
             raise ProbfaceError(f"{name!r} needs the preset and the embedding function that the gallery was built with")
         self.people[name] = join([self.people[name], stills]) if name in self.people else stills
 
     def remove(self, name: str) -> None:
-        if name not in self.people:
+        known = find_name(name, self.people)
+        if known is None:
             raise ProbfaceError(f"{name!r} is not in the gallery")
-        del self.people[name]
+        del self.people[known]
 
-    def save(self, path: PathLike) -> None:
-        """Write the gallery atomically, readable by its owner alone."""
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the gallery atomically; a new file is readable by its owner alone.
+
+        Unless told to overwrite, it refuses to undo what others have saved since this gallery read the file.
+        """
+        check_output(path, "gallery", overwrite=overwrite)
         arrays = join(self.people.values())._asdict() if self.people else {}
-        counts = np.array([len(stills.points) for stills in self.people.values()], int)
+        arrays["counts"] = np.array([len(stills.points) for stills in self.people.values()], int)
         metadata = {"preset": self.preset, "features": gabor.FEATURES, "names": self.names}
-        archive.save(path, "gallery", {**arrays, "counts": counts}, metadata, private=True)
+        file = Path(path).resolve()
+        with locked(path):
+            seen = self._digests.get(file)
+            if seen and not overwrite and file.exists() and archive.digest(file) != seen:
+                raise ProbfaceError(
+                    f"{path}: has changed since this gallery read it; use Gallery.edit, or pass overwrite=True"
+                )
+            archive.save(path, "gallery", arrays, metadata, overwrite)
+            self._digests[file] = archive.digest(file)
 
     @classmethod
     def load(
         cls, path: PathLike, embedding: Embedding | None = None, aligner: Aligner | PathLike = "default"
     ) -> Gallery:
+        digest = archive.digest(path)  # first, so that a change while we read counts as a later one
         with archive.load(path, "gallery") as (arrays, metadata):
             gabor.check_features(path, metadata["features"])
             gallery = cls(metadata["preset"], embedding, aligner)
             ends = np.cumsum(arrays["counts"])
             for name, start, end in zip(metadata["names"], ends - arrays["counts"], ends, strict=True):
                 # Copies, so that removing a person frees every trace of them.
-                gallery.add(name, Stills(*(arrays[field][start:end].copy() for field in Stills._fields)))
+                gallery._store(name, Stills(*(arrays[field][start:end].copy() for field in Stills._fields)))
+        gallery._digests[Path(path).resolve()] = digest
+        # An older file may hold such pairs. Only the user knows whether they are one person.
+        for one, other in lookalikes(gallery.people):
+            merge = f"gallery.add({one!a}, gallery.people.pop({other!a}))"
+            warnings.warn(f"{path}: two names look alike; if they are one person, {merge}", ProbfaceWarning, 2)
         return gallery
+
+    @classmethod
+    @contextmanager
+    def edit(
+        cls,
+        path: PathLike,
+        embedding: Embedding | None = None,
+        aligner: Aligner | PathLike = "default",
+        *,
+        preset: str | None = None,
+        overwrite: bool = False,
+    ) -> Iterator[Gallery]:
+        """Load or create a gallery, and save it unless the block raises. Other writers wait meanwhile."""
+        check_output(path, "gallery", overwrite=overwrite)
+        with locked(path):
+            exists = os.path.exists(path)
+            gallery = cls.load(path, embedding, aligner) if exists else cls(preset or "default", embedding, aligner)
+            if preset not in (None, gallery.preset):
+                raise ProbfaceError(f"{path}: has the preset '{gallery.preset}', not '{preset}'")
+            yield gallery
+            gallery.save(path, overwrite=overwrite)
 
 
 def _several(label: str, faces: list[Alignment]) -> ProbfaceError:
@@ -154,8 +208,8 @@ def _still_face(
 ) -> Iterator[tuple[np.ndarray, Alignment]]:
     if os.path.isdir(label):  # its images may be separate photos, so each stands alone
         paths = list_images(label)
-        for path in paths[:: -(-len(paths) // (4 * CLIP_STILLS)) or 1]:
-            yield from _still_face(aligner, path, str(path), box)
+        for index in np.linspace(0, len(paths) - 1, min(len(paths), FOLDER_STILLS)).round().astype(int):
+            yield from _still_face(aligner, paths[index], str(paths[index]), box)
         return
     pixels = read_image(source)
     faces = aligner.search(pixels) if box is None else [aligner.fit(pixels, box)]

@@ -14,7 +14,8 @@ from probface.inference.filter import Diagnostics, draw, weighted
 from probface.inference.geometry import crop_frame
 from probface.inference.runtime import check_count, check_seed
 from probface.io.files import PathLike
-from probface.io.video import Frame, VideoLike, read_frames, write_video
+from probface.io.names import show_name
+from probface.io.video import VideoLike, redraw
 from probface.recognition import gabor
 from probface.recognition.follower import Cloud
 from probface.recognition.model import DIMS
@@ -185,18 +186,16 @@ class Recognition:
         ax = plots.show_image(ax, window.pixels, to_image.matrix)
         return plots.plot_cloud(ax, self._points(states[np.argsort(-weights)[:count]], cloud.identities[slot]))
 
-    def annotate(self, video: VideoLike, path: PathLike) -> None:
+    def annotate(self, video: VideoLike, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the video again with every face's box, likeliest name and probability."""
         from probface.reporting.overlay import draw_labels
+
+        names = [show_name(name) for name in (*self.model.names, None)]
 
         def labels(frame: int) -> Iterator[tuple[np.ndarray, str]]:
             for timeline in self._timelines:
                 if (row := timeline.rows.get(frame)) and row.box is not None:
                     probabilities = row.probabilities.mean(0)
-                    yield (
-                        row.box,
-                        f"{[*self.model.names, '(unknown)'][probabilities.argmax()]} {probabilities.max():.2f}",
-                    )
+                    yield row.box, f"{names[probabilities.argmax()]} {probabilities.max():.2f}"
 
-        frames = enumerate(read_frames(video, times=self.time))
-        write_video(path, (Frame(time, draw_labels(pixels, labels(index))) for index, (time, pixels) in frames))
+        redraw(video, self.time, lambda frame, pixels: draw_labels(pixels, labels(frame)), path, overwrite)

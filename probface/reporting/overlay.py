@@ -10,7 +10,8 @@ FRACTION_BITS = 4
 
 def outlines(landmarks: np.ndarray, ellipses: np.ndarray, corners: int = 33) -> np.ndarray:
     angles = np.linspace(0, 2 * np.pi, corners)
-    return landmarks[:, None] + np.stack([np.cos(angles), np.sin(angles)], -1) @ ellipses.mT
+    circle = np.stack([np.cos(angles), np.sin(angles)], -1)
+    return landmarks[:, None] + circle @ ellipses.mT
 
 
 def _canvas(pixels: np.ndarray) -> np.ndarray:
@@ -20,20 +21,26 @@ def _canvas(pixels: np.ndarray) -> np.ndarray:
 def draw_ellipses(pixels: np.ndarray, faces: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
     canvas = _canvas(pixels)
     for landmarks, ellipses in faces:
-        curves = np.rint(outlines(landmarks, ellipses, 17) * 2**FRACTION_BITS).astype(np.int32)
-        cv2.polylines(canvas, list(curves), False, (0, 255, 255), 1, cv2.LINE_AA, FRACTION_BITS)
+        curves = outlines(landmarks, ellipses, 17)
+        fixed_point = np.rint(curves * 2**FRACTION_BITS).astype(np.int32)
+        cv2.polylines(canvas, list(fixed_point), False, (0, 255, 255), 1, cv2.LINE_AA, FRACTION_BITS)
     return canvas
 
 
 def draw_labels(pixels: np.ndarray, faces: Iterable[tuple[np.ndarray, str]]) -> np.ndarray:
-    from matplotlib import font_manager
+    # OpenCV's own fonts have ASCII only.
     from PIL import Image, ImageDraw, ImageFont
 
-    # OpenCV's own fonts have ASCII only.
+    from probface.reporting import fonts
+
     canvas = Image.fromarray(_canvas(pixels))
-    font = ImageFont.truetype(font_manager.findfont("DejaVu Sans"), max(12, len(pixels) // 24))
+    size = max(12, len(pixels) // 24)
     pen = ImageDraw.Draw(canvas)
     for (x, y, width, height), label in faces:
         pen.rectangle((x, y, x + width, y + height), outline="cyan", width=2)
-        pen.text((x, y + height + 3), label, fill="cyan", font=font, stroke_width=1, stroke_fill="black")
+        left, baseline = x, y + height + 3 + size
+        for entry, text in fonts.runs(fonts.legible(label)):
+            font = ImageFont.truetype(entry.fname, size)
+            pen.text((left, baseline), text, "cyan", font, anchor="ls", stroke_width=1, stroke_fill="black")
+            left += font.getlength(text)
     return np.asarray(canvas)

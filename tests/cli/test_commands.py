@@ -9,27 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import probface as pf
-from probface.cli import main
 from probface.evaluation.protocols import PROTOCOLS
 from probface.io.annotations import read_csv_points, read_pts
-from probface.io.video import Frame, read_frames, write_video
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys, hopper, collins, blank, clip):
-    monkeypatch.chdir(tmp_path)
-    for name, pixels in {"hopper": hopper, "collins": collins, "blank": blank}.items():
-        Image.fromarray(pixels).save(f"{name}.png")
-    write_video("clip.mp4", [Frame(index / 10, pixels) for index, pixels in enumerate([*clip(hopper, 4), blank])])
-
-    def call(line, status=0):
-        with pytest.raises(SystemExit) as stop:
-            main(line.split())
-        printed = capsys.readouterr()
-        assert stop.value.code == status, printed.err
-        return printed
-
-    return call
+from probface.io.video import read_frames
 
 
 def test_align_writes_the_api_result_in_every_format(run, face):
@@ -98,6 +80,8 @@ def test_enroll_recognize_and_remove(run):
         ("recognize clip.mp4 hopper.png", "no probface gallery"),
         ("enroll hopper.png ada collins.png", "no probface gallery"),
         ("enroll cast.npz ada blank.png", "no face"),
+        ("enroll cast.npz hopper.png collins.png", "give the person's name first"),
+        ("enroll cast.npz (unknown) collins.png", "names nobody"),
         ("train paper . --out a.npz", "no labelled face"),
         ("evaluate . bioid", "no folder bioid"),
     ],

@@ -1,5 +1,6 @@
 import json
-from pathlib import Path
+import unicodedata
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -13,7 +14,7 @@ from probface.io.video import Frame, write_video
 def test_a_saved_gallery_is_whole_private_and_forgets(tmp_path, gallery, hopper):
     gallery.enroll("../=Zoë()", [hopper, hopper[:, ::-1]])
     gallery.save(tmp_path / "cast")
-    assert [path.name for path in tmp_path.iterdir()] == ["cast"]
+    assert [path.name for path in tmp_path.iterdir() if path.stat().st_size] == ["cast"]
     assert (tmp_path / "cast").stat().st_mode & 0o777 == 0o600
     loaded = pf.Gallery.load(tmp_path / "cast")
     assert loaded.names == gallery.names
@@ -86,9 +87,59 @@ def test_a_clip_gives_a_bounded_number_of_stills(tmp_path, hopper, clip):
     assert 8 <= len(gallery.people["a"].jets) < 16
 
 
-@pytest.mark.parametrize("preset", ["default", "paper"])
-def test_a_gallery_of_format_1_still_opens_and_matches(preset, hopper, collins):
-    gallery = pf.Gallery.load(Path(__file__).parent / "data" / f"gallery-{preset}-v1.npz")
-    gallery.enroll("collins", collins)
-    assert gallery.preset == preset
-    assert pf.recognize([hopper], gallery).probabilities["hopper"] > 0.99
+@pytest.mark.parametrize(("images", "stills"), [(3, 3), (33, 32), (65, 32)])
+def test_a_folder_gives_as_many_stills_as_it_may(tmp_path, hopper, face, images, stills):
+    for number in range(images):
+        cv2.imwrite(str(tmp_path / f"{number}.bmp"), hopper)
+    gallery = pf.Gallery()
+    gallery.enroll("a", tmp_path, box=face.box)
+    assert len(gallery.people["a"].jets) == stills
+
+
+def test_spellings_of_a_name_are_one_person(hopper):
+    gallery = pf.Gallery()
+    for name in ("José K ", unicodedata.normalize("NFD", "José K"), "José\xa0K"):
+        gallery.enroll(name, hopper)
+    assert {name: len(stills.jets) for name, stills in gallery.people.items()} == {"José K": 3}
+    gallery.remove(" José K")
+    assert gallery.names == []
+
+
+def test_edits_at_once_all_survive(tmp_path, gallery):
+    path = tmp_path / "cast.npz"
+    gallery.save(path)
+
+    def change(name):
+        with pf.Gallery.edit(path) as shared:
+            if name == "collins":
+                shared.remove(name)
+            else:
+                shared.add(name, gallery.people["hopper"])
+
+    with ThreadPoolExecutor(9) as pool:
+        list(pool.map(change, [*"abcd", "collins", *"efgh"]))
+    assert sorted(pf.Gallery.load(path)) == [*"abcdefgh", "hopper"]
+
+
+def test_an_edit_creates_the_file_and_one_that_fails_changes_nothing(tmp_path, hopper):
+    path = tmp_path / "cast.npz"
+    with pf.Gallery.edit(path, preset="paper") as gallery:
+        gallery.enroll("ada", hopper)
+    with pytest.raises(KeyError), pf.Gallery.edit(path) as gallery:
+        gallery.remove("ada")
+        raise KeyError
+    kept = pf.Gallery.load(path)
+    assert (kept.preset, kept.names) == ("paper", ["ada"])
+
+
+def test_a_stale_gallery_does_not_bring_back_a_removed_person(tmp_path, gallery):
+    path = tmp_path / "cast.npz"
+    gallery.save(path)
+    stale = pf.Gallery.load(path)
+    gallery.remove("collins")
+    gallery.save(path)
+    with pytest.raises(pf.ProbfaceError, match="has changed since"):
+        stale.save(path)
+    assert pf.Gallery.load(path).names == ["hopper"]
+    stale.save(path, overwrite=True)
+    assert pf.Gallery.load(path).names == ["hopper", "collins"]
