@@ -19,19 +19,10 @@ import probface.cli
 from probface.io.video import Frame, write_video
 
 ROOT = Path(__file__).parents[1]
-LAYERS = "cli evaluation training recognition tracking alignment detection reporting io inference errors".split()  # noqa: SIM905
-    "cli",
-    "evaluation",
-    "training",
-    "recognition",
-    "tracking",
-    "alignment",
-    "detection",
-    "reporting",
-    "io",
-    "inference",
-    "errors",
-]
+LAYERS = [
+    "cli", "evaluation", "training", "recognition", "tracking", "alignment", "detection", "sampling", "reporting",
+    "io", "inference", "errors",
+]  # fmt: skip
 
 
 def python(code, **environment):

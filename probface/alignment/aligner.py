@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Sequence, Sized
 from functools import cache, partial
 from itertools import islice
-from typing import Any
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from probface.alignment.fit import Memory, fit_crops, reassess
+from probface.alignment.fit import Fit, Memory, fit_crops, reassess
 from probface.alignment.local import STRATEGIES
 from probface.alignment.model import AlignmentModel, Settings, load_model
 from probface.alignment.mosse import Mosse
@@ -18,8 +17,7 @@ from probface.alignment.updates import METHODS
 from probface.detection.finder import find_candidates, load_finder, look_again, same_face
 from probface.errors import ProbfaceError, check_choice
 from probface.inference.geometry import Similarity, box_pose, crop_frame
-from probface.inference.runtime import in_parallel, spread
-from probface.inference.scoring import sigmoid
+from probface.inference.runtime import check_process, in_parallel, spread
 from probface.io.crops import cut
 from probface.io.files import PathLike
 from probface.io.images import ImageLike, read_image, to_grey
@@ -61,6 +59,7 @@ class Aligner:
         detectors: Sequence[str] | None = None,
         finder: PathLike = "finder",
     ) -> None:
+        check_process()
         self.model, settings = model if isinstance(model, tuple) else load_model(model)
         self.name = "unsaved" if isinstance(model, tuple) else str(model)
         calibrated = self.model, settings
@@ -176,7 +175,7 @@ class Aligner:
 
     def _fit_once(
         self, images: Sequence[np.ndarray], poses: Similarity, memories: Sequence[Memory] | None, batch: np.ndarray
-    ) -> tuple[list[Alignment], Any]:
+    ) -> tuple[list[Alignment], Fit]:
         """One pass over one batch: its faces, and their fits in the crops."""
         size = self.model.detector.crop_size
         to_mesh = crop_frame(size, self.model.detector.crop_unit).inverse()
@@ -186,9 +185,9 @@ class Aligner:
         fit = jax.tree.map(np.asarray, reassess(*self._calibrated, crops, fit) if self._calibrated else fit)
         return self._results(crops, fit, poses.at(batch)), fit
 
-    def _results(self, crops: np.ndarray, fit: Any, frames: Similarity) -> list[Alignment]:
+    def _results(self, crops: np.ndarray, fit: Fit, frames: Similarity) -> list[Alignment]:
         landmarks, covariance = frames(fit.landmarks), frames.covariances(fit.covariance)
-        confidence, poses = sigmoid(fit.log_odds).tolist(), frames.after(fit.pose)
+        confidence, poses = fit.confidence.tolist(), frames.after(fit.pose)
         return [
             Alignment(
                 landmarks[row],

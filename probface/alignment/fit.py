@@ -39,6 +39,7 @@ class Fit(NamedTuple):
     observed: Gaussian
     symptoms: Float[Array, " 3"]
     log_odds: Float[Array, ""]
+    confidence: Float[Array, ""]
     path: Float[Array, "steps landmarks 2"]
     iterations: Array
     memory: Memory | None
@@ -120,9 +121,8 @@ def _fit_one(
     if memory is not None:
         memory = memory._replace(shape=shape, belief=wishart.observe(belief, shape))
     covariance = model.calibration.covariance(raw, turn[None])
-    return Fit(
-        landmarks, covariance, raw, pose, shape, observed, symptoms, log_odds, loop.path, loop.iterations, memory
-    )
+    verdict = symptoms, log_odds, jax.nn.sigmoid(log_odds)
+    return Fit(landmarks, covariance, raw, pose, shape, observed, *verdict, loop.path, loop.iterations, memory)
 
 
 @compiled("settings")
@@ -139,7 +139,8 @@ def reassess(model: AlignmentModel, settings: Settings, crops: Array, fit: Fit) 
         memory = Memory(fit.shape, anchor(model.mesh, settings), jnp.zeros(()))
         own = _fit_one(model, settings._replace(iterations=1), prepared, memory, fit.landmarks)
         gap = fit.landmarks - own.landmarks
-        return fit._replace(covariance=own.covariance + gap[:, :, None] * gap[:, None], log_odds=own.log_odds)
+        covariance = own.covariance + gap[:, :, None] * gap[:, None]
+        return fit._replace(covariance=covariance, log_odds=own.log_odds, confidence=own.confidence)
 
     return jax.vmap(assess)(model.detector.prepare(crops), fit)
 

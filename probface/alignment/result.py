@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from probface.alignment.fit import response_maps
+from probface.alignment.fit import Fit, response_maps
 from probface.alignment.local import Responses
 from probface.alignment.model import AlignmentModel, Settings
 from probface.errors import ProbfaceError
 from probface.inference import student
 from probface.inference.gaussian import mahalanobis, product, sqrt2
 from probface.inference.geometry import Similarity, bounding_box, crop_frame, fit_similarity, linear_part
-from probface.inference.runtime import check_count, check_seed
+from probface.inference.labels import POSED
+from probface.inference.runtime import check_count, check_total
+from probface.inference.seeds import Seed, as_number, generator
 from probface.io.images import ImageLike, read_image
 
 if TYPE_CHECKING:
@@ -25,8 +27,7 @@ if TYPE_CHECKING:
     from xarray import DataTree
 
 MAX_DRAWS = 1_000_000
-DIMS = {"landmarks": ["landmark", "axis"], "shape": ["mode"], "pose": ["pose_parameter"]}
-COORDS = {"axis": ["x", "y"], "pose_parameter": ["x", "y", "size", "roll"]}
+LABELS = POSED.plus({"landmarks": ["landmark", "axis"], "shape": ["mode"], "observed": ["landmark", "axis"]})
 
 
 class Trace(NamedTuple):
@@ -37,11 +38,11 @@ class Trace(NamedTuple):
     settings: Settings
     crop: np.ndarray
     frame: Similarity  # from the crop's mesh coordinates to the image
-    fits: Any  # the whole batch's; slicing every field for every face would cost more than the update
+    fits: Fit  # the whole batch's; slicing every field for every face would cost more than the update
     row: int
 
     @property
-    def fit(self) -> Any:
+    def fit(self) -> Fit:
         return jax.tree.map(lambda part: part[self.row], self.fits)
 
 
@@ -78,7 +79,7 @@ class Alignment:
         return float(self.trace.model.calibration.dof)
 
     @property
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         return {"model": self.trace.name, **self.trace.settings._asdict()}
 
     @property
@@ -98,9 +99,9 @@ class Alignment:
         """The response maps round the fitted landmarks."""
         return jax.device_get(response_maps(self.trace.model, self.trace.crop, self.trace.fit.landmarks))
 
-    def sample(self, draws: int = 1000, seed: int = 0) -> np.ndarray:
-        """Joint draws of all landmarks, ``(draws, landmarks, 2)``."""
-        rng = np.random.default_rng(check_seed(seed))
+    def sample(self, draws: int = 1000, seed: Seed = 0) -> np.ndarray:
+        """Joint draws of all landmarks, ``(draws, landmarks, 2)``. Under one seed, other faces' are independent."""
+        rng = generator(seed, (self.landmarks, self.covariance))
         return draw_landmarks(self.trace.model, self.landmarks, self.covariance, draws, rng)
 
     def contains(self, points: ArrayLike, probability: float = 0.9) -> np.ndarray:
@@ -119,13 +120,15 @@ class Alignment:
             raise ProbfaceError(f"probability must lie between 0 and 1, not {probability!r}")
         return student.radius_squared(probability, self.dof)
 
-    def to_arviz(self, draws: int = 1000, seed: int = 0, chains: int = 4) -> DataTree:
+    def to_arviz(self, draws: int = 1000, seed: Seed = 0, chains: int = 4) -> DataTree:
         """Independent draws of the landmarks, and of the shape and pose that they imply."""
         from probface.reporting.trees import to_tree
 
+        seed = as_number(seed)
+        check_draws(chains, draws, 1, self.landmarks.size)
         landmarks = self.sample(chains * draws, seed).reshape(chains, draws, -1, 2)
         attrs = {**self.settings, "seed": seed, "confidence": self.confidence}
-        return to_tree({"posterior": decompose(self.trace.model, landmarks)}, DIMS, COORDS, attrs)
+        return to_tree({"posterior": decompose(self.trace.model, landmarks)}, LABELS, attrs)
 
     def plot(self, ax: Axes | None = None, image: ImageLike | None = None, probability: float = 0.9) -> Axes:
         """Landmarks and credible ellipses, over ``image`` or, on empty axes, over the fitted crop."""
@@ -159,6 +162,12 @@ class Alignment:
         return plots.show_image(ax, self.trace.crop, to_image.matrix)
 
 
+def check_draws(chains: int, draws: int, frames: int, size: int) -> None:
+    check_count("chains", chains, 1, MAX_DRAWS)
+    check_count("draws", draws, 1, MAX_DRAWS // chains)
+    check_total(f"{chains:,} chains of {draws:,} draws over {frames:,} frames", chains * draws * frames * size)
+
+
 def joint_root(model: AlignmentModel, landmarks: np.ndarray, covariance: np.ndarray) -> np.ndarray:
     """A square root of the joint covariance: the held-out errors' correlation, at this face's scales."""
     factor = fit_similarity(np.asarray(model.mesh.mean, float), landmarks).factor
@@ -181,5 +190,4 @@ def decompose(model: AlignmentModel, landmarks: np.ndarray) -> dict[str, np.ndar
     with np.errstate(invalid="ignore"):  # a track has no landmarks where it found no face
         pose = fit_similarity(mean, landmarks)
         shape = np.tensordot(pose.inverse()(landmarks) - mean, modes) / np.sqrt(variances)
-    parameters = np.stack([pose.shift.real, pose.shift.imag, abs(pose.factor), np.angle(pose.factor)], -1)
-    return {"landmarks": landmarks, "shape": shape, "pose": parameters}
+    return {"landmarks": landmarks, "shape": shape, "pose": pose.parameters}

@@ -1,8 +1,8 @@
-"""The shape and pose model of one fit, in NumPyro, so that NUTS can check the conjugate answer."""
+"""The shape and pose model of one fit, so that NUTS and tempered SMC can check the conjugate answer."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,20 +10,24 @@ import numpy as np
 import numpyro
 from jax.scipy.linalg import block_diag
 from jax.scipy.ndimage import map_coordinates
-from jaxtyping import Array
+from jaxtyping import Array, Float
 from numpy.typing import ArrayLike
-from numpyro import distributions
-from numpyro.infer.util import log_density
+from numpyro.distributions import MultivariateNormal, MultivariateStudentT
 
 from probface.alignment.fit import anchor, linearise
 from probface.alignment.local import Responses
-from probface.alignment.result import COORDS, DIMS, Alignment
+from probface.alignment.result import LABELS, Alignment
 from probface.alignment.updates import FLAT_SD, POSE, SHAPE
 from probface.errors import ProbfaceError, check_choice
 from probface.inference import wishart
+from probface.inference.arrays import Numbers
+from probface.inference.distributions import Simulator
 from probface.inference.gaussian import Gaussian, apply, condition, invert, planar_log_density, sqrt2
-from probface.inference.nuts import prior_draw, run_nuts
-from probface.inference.runtime import check_seed
+from probface.inference.geometry import linear_part
+from probface.inference.labels import Labels
+from probface.inference.seeds import Seed
+from probface.inference.state_space import Law, State, StateSpaceModel, frame_at
+from probface.sampling import mcmc, smc
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,39 +37,61 @@ if TYPE_CHECKING:
 CLUTTER = 0.01
 
 
-class _Data(NamedTuple):
-    mean: Array
-    basis: Array
-    pose_sd: Array
+class Photo(NamedTuple):
+    """The model's one frame, in the image's pixels: ``landmarks = origin + basis (pose, shape)``."""
+
+    origin: Float[Numbers, "landmarks 2"]
+    basis: Float[Numbers, "landmarks 2 parameters"]
+    pose_prior: Gaussian
     shape_prior: Gaussian
-    dof: Array | None  # makes the shape's prior Student-t, with that covariance as its scale
-    observed: Gaussian
-    responses: Responses | None
+    dof: Numbers | None  # makes the shape's prior Student-t, with that covariance as its scale
+    observed: Float[Numbers, "landmarks 2"]
+    noise: Float[Numbers, "landmarks 2 2"]
+    responses: Responses | None  # with ``to_mesh`` leading to the image
+
+    @property
+    def labels(self) -> Labels:
+        return LABELS
 
 
-def _model(data: _Data) -> Array:
-    pose = numpyro.sample("pose", distributions.Normal(0, data.pose_sd).to_event())
-    root = jnp.linalg.cholesky(data.shape_prior.covariance)
-    prior = (
-        distributions.MultivariateNormal(data.shape_prior.mean, scale_tril=root)
-        if data.dof is None
-        else distributions.MultivariateStudentT(data.dof, data.shape_prior.mean, root)
-    )
-    offsets = data.basis @ jnp.concatenate([pose, numpyro.sample("shape", prior)])
-    if data.responses is None:
-        numpyro.factor("observed", planar_log_density(data.observed.mean - offsets, data.observed.covariance).sum())
-    else:
-        cells = data.responses.to_mesh.inverse()(data.mean + offsets) - data.responses.corners
-        maps = data.responses.maps / data.responses.maps.mean((1, 2), keepdims=True)
-        read = jax.vmap(lambda one, at: map_coordinates(one, list(at[::-1]), order=1), (2, 0))
-        numpyro.factor("maps", jnp.log(jax.vmap(read, (0, None))(maps, cells) + CLUTTER).sum())
-    return data.mean + offsets
+def landmarks_of(state: dict[str, Numbers], photo: Photo) -> Numbers:
+    xp = state["pose"].__array_namespace__()
+    parameters = xp.concatenate([state["pose"] - photo.pose_prior.mean, state["shape"]], -1)
+    return photo.origin + xp.tensordot(parameters, photo.basis, (-1, -1))
+
+
+def _prior(photo: Photo) -> Law:
+    if photo.dof is None:
+        return {"pose": MultivariateNormal(*photo.pose_prior), "shape": MultivariateNormal(*photo.shape_prior)}
+    mean, scale = photo.shape_prior
+    shape = MultivariateStudentT(photo.dof, mean, jnp.linalg.cholesky(scale))
+    return {"pose": MultivariateNormal(*photo.pose_prior), "shape": shape}
+
+
+def _log_likelihood(state: State, photo: Photo) -> Array:
+    points = landmarks_of(state, photo)
+    if photo.responses is None:
+        return planar_log_density(photo.observed - points, photo.noise).sum()
+    cells = photo.responses.to_mesh.inverse()(points) - photo.responses.corners
+    maps = photo.responses.maps / photo.responses.maps.mean((1, 2), keepdims=True)
+    read = jax.vmap(lambda one, at: map_coordinates(one, list(at[::-1]), order=1), (2, 0))
+    return jnp.log(jax.vmap(read, (0, None))(maps, cells) + CLUTTER).sum()
+
+
+def _observe(state: State, photo: Photo) -> Law:
+    points = landmarks_of(state, photo)
+    return {"observed": Simulator(lambda key: points + apply(sqrt2(photo.noise), jax.random.normal(key, points.shape)))}
+
+
+# A photo is a clip of one frame, so the transition is never taken.
+GAUSSIAN = StateSpaceModel(_prior, lambda state, photo: _prior(photo), _log_likelihood, observe=_observe)
+MAPS = GAUSSIAN._replace(observe=None)
 
 
 class ShapeModel:
     """One update of a fit, with its prior and observations held fixed.
 
-    The sites are ``pose`` (q) and ``shape`` (b), in the mesh units of the fitted crop.
+    The sites are ``pose`` (x, y, size and roll in the image) and ``shape`` (b, in mesh units).
 
     Args:
         face: the fit whose observations are used.
@@ -73,7 +99,10 @@ class ShapeModel:
         prior: ``"pca"``; ``"plug-in"`` for the conjugate belief's expected mean and covariance after the
             fitted shape, as BASM uses; or ``"hierarchical"`` for both summed out, which is Student-t.
         shape_scale: multiplies the shape's prior sd.
-        pose_sd: the prior sd of the four pose parameters.
+        pose_sd: the prior sd of the scale, roll, x and y round the crop's, as shares of the face's size.
+
+    Attributes:
+        state_space, data: the same model for ``smc`` and ``mcmc``, and its one frame.
     """
 
     def __init__(
@@ -89,71 +118,108 @@ class ShapeModel:
         if not (shape_scale > 0 and np.size(pose_sd) in (1, 4) and np.all(np.asarray(pose_sd) > 0)):
             raise ProbfaceError("shape_scale must be positive, and pose_sd one or four positive numbers")
         self.face, self.likelihood, self.prior = face, likelihood, prior
-        mesh = face.trace.model.mesh
-        observed, basis = linearise(mesh, jax.tree.map(jnp.asarray, face.trace.fit.observed))
-        belief, dof = anchor(mesh, face.trace.settings), None
+        belief, dof = anchor(face.trace.model.mesh, face.trace.settings), None
         if prior == "hierarchical":
             dof, mean, covariance = wishart.predictive(belief)
         else:
-            seen = wishart.observe(belief, face.trace.fit.shape) if prior == "plug-in" else belief
+            seen = wishart.observe(belief, jnp.asarray(face.trace.fit.shape)) if prior == "plug-in" else belief
             mean, covariance = wishart.expected(seen)
-        shape_prior = Gaussian(mean, shape_scale**2 * covariance)
+        photo = _photo(face, np.ones(4) * np.asarray(pose_sd), Gaussian(mean, shape_scale**2 * covariance))
         responses = face.responses if likelihood == "maps" else None
-        self.data = _Data(mesh.mean, basis, jnp.ones(4) * np.asarray(pose_sd), shape_prior, dof, observed, responses)
+        if responses is not None:
+            responses = responses._replace(to_mesh=face.trace.frame.after(responses.to_mesh))
+        self.photo = jax.tree.map(np.asarray, photo._replace(dof=dof, responses=responses))
+        self.data = frame_at(self.photo, None)
+        self.state_space = MAPS if likelihood == "maps" else GAUSSIAN
 
     def __repr__(self) -> str:
         return f"ShapeModel(likelihood={self.likelihood!r}, prior={self.prior!r})"
 
     def numpyro_model(self) -> Array:
         """Sample ``pose`` and ``shape``, and return the landmarks in image pixels."""
-        return numpyro.deterministic("landmarks", self.face.trace.frame(_model(self.data)))
+        photo = jax.tree.map(jnp.asarray, self.photo)
+        state = {name: numpyro.sample(name, own) for name, own in self.state_space.initial(photo).items()}
+        numpyro.factor("observed", self.state_space.log_likelihood(state, photo))
+        return numpyro.deterministic("landmarks", landmarks_of(state, photo))
 
     def log_density(self, pose: ArrayLike, shape: ArrayLike) -> Array:
-        return log_density(_model, (self.data,), {}, {"pose": jnp.asarray(pose), "shape": jnp.asarray(shape)})[0]
+        path = {"pose": jnp.asarray(pose)[None], "shape": jnp.asarray(shape)[None]}
+        return self.state_space.log_density(path, jax.tree.map(jnp.asarray, self.data))
 
     def conjugate(self) -> Gaussian:
         """The closed-form posterior of ``(pose, shape)`` on the Gaussian observations."""
         if self.prior == "hierarchical":
             raise ProbfaceError("the hierarchical prior has no closed-form posterior; use sample()")
-        data = self.data
-        precision = block_diag(jnp.diag(data.pose_sd**-2), invert(data.shape_prior.covariance))
-        return jax.device_get(
-            condition(jnp.r_[jnp.zeros(4), data.shape_prior.mean], precision, data.basis, data.observed)
+        photo = jax.tree.map(jnp.asarray, self.photo)
+        precision = block_diag(invert(photo.pose_prior.covariance), invert(photo.shape_prior.covariance))
+        start = jnp.r_[jnp.zeros(4), photo.shape_prior.mean]
+        mean, covariance = condition(
+            start, precision, photo.basis, Gaussian(photo.observed - photo.origin, photo.noise)
         )
+        return jax.device_get(Gaussian(mean.at[POSE].add(photo.pose_prior.mean), covariance))
 
-    def simulate(self, seed: int = 0) -> dict[str, np.ndarray]:
-        """Pose and shape from the prior, their landmarks, and Gaussian observations of those."""
-        sites = jax.device_get(prior_draw(_model, self.data, jax.random.key(check_seed(seed))))
-        points = self._mesh_points(sites)
-        noise = apply(
-            sqrt2(np.asarray(self.data.observed.covariance)), np.random.default_rng(seed).normal(size=points.shape)
-        )
-        return {**sites, "landmarks": self.face.trace.frame(points), "observed": self.face.trace.frame(points + noise)}
+    def simulate(self, seed: Seed = 0) -> dict[str, Numbers]:
+        """Pose and shape from the prior, their ``landmarks``, ``observed`` points, and ``data`` that holds those."""
+        path, data = GAUSSIAN.simulate(self.data._replace(responses=None), seed)
+        state = frame_at(path, 0)
+        return {**state, "landmarks": landmarks_of(state, self.photo), "observed": data.observed[0], "data": data}
 
-    def sample(self, draws: int = 1000, seed: int = 0, chains: int = 4) -> DataTree:
-        """Draws by NUTS. The chains start at the conjugate answer, so they explore that mode."""
-        from probface.reporting.trees import to_tree
+    def sample(self, draws: int = 1000, seed: Seed = 0, chains: int = 4, method: str = "nuts") -> DataTree:
+        """Draws by ``"nuts"``, or by ``"smc"``: tempering ``draws`` particles, in one run for each chain.
 
-        start = ShapeModel(self.face).conjugate().mean
-        run = run_nuts(
-            _model, self.data, check_seed(seed), chains, 500, draws, {"pose": start[POSE], "shape": start[SHAPE]}
-        )
-        groups = {
-            "posterior": {**run.draws, "landmarks": self.face.trace.frame(self._mesh_points(run.draws))},
-            "sample_stats": {"diverging": run.diverging},
-        }
-        coords = {**COORDS, "pose_parameter": ["scale", "roll", "x", "y"]}
-        return to_tree(groups, DIMS, coords, {"likelihood": self.likelihood, "prior": self.prior, "seed": seed})
+        NUTS starts at the conjugate answer, so it explores that mode.
+        """
+        check_choice("method", method, ("nuts", "smc"))
+        if method == "smc":
+            run = smc(
+                self.state_space, self.data, particles=draws, runs=chains, seed=seed, method="tempered", draws=draws
+            )
+            tree = run.to_arviz()
+        else:
+            best = ShapeModel(self.face).conjugate().mean[None]
+            start = {"pose": best[:, POSE], "shape": best[:, SHAPE]}
+            tree = mcmc(self.state_space, self.data, draws=draws, chains=chains, seed=seed, start=start).to_arviz()
+        tree = tree.isel(frame=0, drop=True)
+        for group in ("prior", "posterior"):
+            sites = {name: tree[group][name].values for name in ("pose", "shape")}
+            landmarks = ("chain", "draw", "landmark", "axis"), landmarks_of(sites, self.photo)
+            tree[group] = tree[group].to_dataset().assign(landmarks=landmarks).assign_coords(axis=["x", "y"])
+        if self.likelihood == "gaussian":
+            # One term a landmark, so that leave-one-out has points to leave out.
+            errors = self.photo.observed - tree["posterior"].landmarks.values
+            pointwise = ("chain", "draw", "landmark"), np.asarray(planar_log_density(errors, self.photo.noise))
+            tree["log_likelihood"] = tree["log_likelihood"].to_dataset().assign(observed=pointwise)
+        tree.attrs |= {"likelihood": self.likelihood, "prior": self.prior}
+        return tree
 
     def plot_modes(self, modes: int = 5) -> Figure:
         """The first modes, from two sd below the mean to two above."""
         from probface.reporting.landmarks import plot_modes
 
         mean, directions, variances, _ = jax.device_get(self.face.trace.model.mesh)
-        return plot_modes(
-            mean, np.moveaxis(directions * np.sqrt(variances), -1, 0)[:modes], variances / variances.sum()
-        )
+        displacements = np.moveaxis(directions * np.sqrt(variances), -1, 0)
+        return plot_modes(mean, displacements[:modes], variances / variances.sum())
 
-    def _mesh_points(self, sites: dict[str, Any]) -> np.ndarray:
-        parameters = np.concatenate([sites["pose"], sites["shape"]], -1)
-        return np.asarray(self.data.mean) + np.tensordot(parameters, np.asarray(self.data.basis), (-1, -1))
+
+def _photo(face: Alignment, pose_sd: np.ndarray, shape_prior: Gaussian) -> Photo:
+    """The update's linear model, carried from the crop to the image. Size and roll are linear about the fit's."""
+    mesh, to_image = face.trace.model.mesh, face.trace.frame
+    seen = jax.tree.map(jnp.asarray, face.trace.fit.observed)
+    offsets, basis = jax.device_get(linearise(mesh, seen))
+    basis = linear_part(np.asarray(to_image.factor)) @ basis
+
+    relative, size = to_image.factor / face.pose.factor, abs(face.pose.factor)
+    to_pose = np.zeros((4, 4))
+    to_pose[:2, 2:] = linear_part(np.asarray(to_image.factor))
+    to_pose[2:, :2] = np.array([[size], [1]]) * linear_part(np.asarray(relative))
+    centre = [
+        to_image.shift.real,
+        to_image.shift.imag,
+        size * relative.real,
+        np.angle(face.pose.factor) + relative.imag,
+    ]
+    pose_prior = Gaussian(np.array(centre), to_pose * pose_sd**2 @ to_pose.T)
+    basis[..., POSE] = basis[..., POSE] @ np.linalg.inv(to_pose)
+
+    origin, observed = to_image(np.asarray(mesh.mean)), to_image(np.asarray(seen.mean))
+    return Photo(origin, basis, pose_prior, shape_prior, None, observed, to_image.covariances(offsets.covariance), None)

@@ -1,10 +1,12 @@
 """Gaussian beliefs and their conjugate update, with closed forms for stacks of 2 x 2 matrices."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
+
+from probface.inference.arrays import Numbers
 
 
 class Gaussian(NamedTuple):
@@ -29,6 +31,21 @@ def invert(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:
 
     swept, _ = jax.lax.fori_loop(0, len(matrix), sweep, pivot(matrix * scale, 0))
     return (2 * eye - swept) * scale
+
+
+def precision_root(precision: Float[Array, "n n"]) -> Float[Array, "n n"]:
+    """The upper triangular ``R`` with ``R R' = precision^-1``, by elimination and, like ``invert``, without LAPACK."""
+    size = len(precision)
+
+    def eliminate(index: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        root, rest = state
+        row = rest[index]
+        later = jnp.where(jnp.arange(size) > index, row / row[index], 0)
+        return root - jnp.outer(root[:, index], later), rest - jnp.outer(row, later)
+
+    start = jnp.eye(size, dtype=precision.dtype), precision
+    root, rest = jax.lax.fori_loop(0, size, eliminate, start, unroll=size <= 4)
+    return root * jax.lax.rsqrt(jnp.diag(rest))
 
 
 def condition(
@@ -63,40 +80,40 @@ def planar_log_density(offset: Float[Array, "... 2"], covariance: Float[Array, "
 # The rest serves NumPy and JAX arrays alike. Written out, these fuse; LAPACK would loop over the stack.
 
 
-def product(left: Any, right: Any) -> Any:
+def product(left: Numbers, right: Numbers) -> Numbers:
     return left[..., :, :1] * right[..., :1, :] + left[..., :, 1:] * right[..., 1:, :]
 
 
-def apply(matrix: Any, vector: Any) -> Any:
+def apply(matrix: Numbers, vector: Numbers) -> Numbers:
     return product(matrix, vector[..., None])[..., 0]
 
 
-def sandwich(outer: Any, inner: Any) -> Any:
+def sandwich(outer: Numbers, inner: Numbers) -> Numbers:
     return product(product(outer, inner), outer.mT)
 
 
-def determinant2(matrix: Any) -> Any:
+def determinant2(matrix: Numbers) -> Numbers:
     return matrix[..., 0, 0] * matrix[..., 1, 1] - matrix[..., 0, 1] * matrix[..., 1, 0]
 
 
-def trace2(matrix: Any) -> Any:
+def trace2(matrix: Numbers) -> Numbers:
     return matrix[..., 0, 0] + matrix[..., 1, 1]
 
 
-def isotropic(variance: Any) -> Any:
+def isotropic(variance: Numbers) -> Numbers:
     return variance[..., None, None] * variance.__array_namespace__().eye(2, dtype=variance.dtype)
 
 
-def inverse2(matrix: Any) -> Any:
+def inverse2(matrix: Numbers) -> Numbers:
     return (isotropic(trace2(matrix)) - matrix) / determinant2(matrix)[..., None, None]
 
 
-def sqrt2(matrix: Any) -> Any:
+def sqrt2(matrix: Numbers) -> Numbers:
     root = determinant2(matrix) ** 0.5
     return (matrix + isotropic(root)) / ((trace2(matrix) + 2 * root) ** 0.5)[..., None, None]
 
 
-def mahalanobis(offset: Any, covariance: Any) -> Any:
+def mahalanobis(offset: Numbers, covariance: Numbers) -> Numbers:
     """The squared distance."""
     return (offset * apply(inverse2(covariance), offset)).sum(-1)
 

@@ -1,8 +1,10 @@
 """Similarity transforms of the plane."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+
+from probface.inference.arrays import Numbers
 
 
 class Similarity(NamedTuple):
@@ -11,10 +13,10 @@ class Similarity(NamedTuple):
     The fields may have leading batch axes.
     """
 
-    factor: Any
-    shift: Any
+    factor: Numbers
+    shift: Numbers
 
-    def __call__(self, points: Any) -> Any:
+    def __call__(self, points: Numbers) -> Numbers:
         xp = points.__array_namespace__()
         moved = xp.asarray(self.factor)[..., None] * to_complex(points) + xp.asarray(self.shift)[..., None]
         return xp.stack([moved.real, moved.imag], axis=-1)
@@ -32,8 +34,14 @@ class Similarity(NamedTuple):
     def inverse(self) -> "Similarity":
         return Similarity(1 / self.factor, -self.shift / self.factor)
 
-    def at(self, index: Any) -> "Similarity":
+    def at(self, index: Numbers) -> "Similarity":
         return Similarity(self.factor[index], self.shift[index])
+
+    @property
+    def parameters(self) -> Numbers:
+        """The pose ``(x, y, size, roll)`` of a shape of unit size round the origin."""
+        xp = self.factor.__array_namespace__()
+        return xp.stack([self.shift.real, self.shift.imag, abs(self.factor), xp.angle(self.factor)], -1)
 
     @property
     def matrix(self) -> np.ndarray:
@@ -41,17 +49,23 @@ class Similarity(NamedTuple):
         return np.array([[a.real, -a.imag, t.real], [a.imag, a.real, t.imag]])
 
 
-def to_complex(points: Any) -> Any:
+def placement(pose: Numbers) -> Similarity:
+    """The similarity whose ``parameters`` are this pose."""
+    xp = pose.__array_namespace__()
+    return Similarity(pose[..., 2] * xp.exp(1j * pose[..., 3]), to_complex(pose))
+
+
+def to_complex(points: Numbers) -> Numbers:
     return points[..., 0] + 1j * points[..., 1]
 
 
-def linear_part(factor: Any) -> Any:
+def linear_part(factor: Numbers) -> Numbers:
     """The 2 x 2 matrix that multiplies by a complex number."""
     xp = factor.__array_namespace__()
     return xp.stack([xp.stack([factor.real, -factor.imag], -1), xp.stack([factor.imag, factor.real], -1)], -2)
 
 
-def fit_similarity(source: Any, target: Any) -> Similarity:
+def fit_similarity(source: Numbers, target: Numbers) -> Similarity:
     """The least-squares similarity from one set of points to another."""
     z, w = to_complex(source), to_complex(target)
     centred = z - z.mean(-1, keepdims=True)

@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Mapping
-from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-Weights = dict[str, Any]
+from probface.inference.arrays import Numbers
+
+Weights = dict[str, Numbers]
 Features = Float[Array, "batch height width channels"]
 
 
@@ -26,7 +26,6 @@ def initial_weights(layers: Mapping[str, tuple[int, int, int]], seed: int) -> We
     return weights
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(2,))
 def _correlate(x: Features, kernel: Array, stride: int) -> Features:
     layout = ("NHWC", "HWIO", "NHWC")
     return jax.lax.conv_general_dilated(x, kernel, (stride, stride), "SAME", dimension_numbers=layout)
@@ -54,15 +53,16 @@ def _correlate_backward(stride: int, saved: tuple[Features, Array], slope: Featu
 
     groups = tuple(part.reshape(-1, math.gcd(len(x), 4), *part.shape[1:]) for part in (x, slope))
     total, _ = jax.lax.scan(add, jnp.zeros((outputs, kernel.size // outputs), x.dtype), groups)
-    [to_input] = jax.linear_transpose(lambda x: _correlate.fun(x, kernel, stride), x)(slope)
+    [to_input] = jax.linear_transpose(lambda x: _correlate(x, kernel, stride), x)(slope)
     return to_input, total.T.reshape(kernel.shape)
 
 
-_correlate.defvjp(_correlate_forward, _correlate_backward)
+_trainable = jax.custom_vjp(_correlate, nondiff_argnums=(2,))
+_trainable.defvjp(_correlate_forward, _correlate_backward)
 
 
 def convolve(weights: Weights, name: str, x: Features, stride: int = 1) -> Features:
-    return _correlate(x, weights[name], stride) + weights[f"{name}_bias"]
+    return _trainable(x, weights[name], stride) + weights[f"{name}_bias"]
 
 
 def layer(weights: Weights, name: str, x: Features, stride: int = 1) -> Features:

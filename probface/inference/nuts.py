@@ -1,88 +1,128 @@
-"""Running NumPyro's NUTS on a model, and estimating its evidence from the draws."""
+"""A state-space model's whole path in NumPyro, NUTS on it, and the evidence from its draws."""
 
-import time
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro
 from jax.flatten_util import ravel_pytree
-from numpyro import handlers
-from numpyro.infer import NUTS
-from numpyro.infer.util import log_density
+from jaxtyping import Array, PRNGKeyArray
+from numpyro.distributions import Distribution, MaskedDistribution
+from numpyro.infer import MCMC, NUTS, DiscreteHMCGibbs, init_to_value
+from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
 from probface.inference.runtime import compiled
-from probface.inference.scoring import log_sum_exp
+from probface.inference.state_space import (
+    Data,
+    Path,
+    StateSpaceModel,
+    complete_path,
+    count_frames,
+    draw_path,
+    frame_at,
+    free_names,
+    path_log_likelihood,
+    path_log_prior,
+    resolve,
+    size_of,
+)
 
-# A NumPyro model of one argument, its data, whose latent sites are all unconstrained.
-Model = Callable[[Any], object]
-Sites = dict[str, Any]
+# Up to so many coordinates, a dense mass matrix repays its cost.
+DENSE_UP_TO = 100
+STATISTICS = {
+    "diverging": "diverging",
+    "energy": "energy",
+    "n_steps": "num_steps",
+    "acceptance_rate": "accept_prob",
+    "step_size": "adapt_state.step_size",
+}
 
 
 class Chains(NamedTuple):
-    draws: Sites  # each (chain, draw, ...)
-    diverging: np.ndarray
-    seconds: float  # without compilation
+    draws: Path  # each (chain, draw, ...)
+    statistics: dict[str, Array]  # each (chain, draw), under ArviZ's names
 
 
-def prior_draw(model: Model, data: Any, key: jax.Array) -> Sites:
-    trace = handlers.trace(handlers.seed(model, key)).get_trace(data)
-    return {name: site["value"] for name, site in trace.items() if site["type"] == "sample" and not site["is_observed"]}
+class _PartOfPath(MaskedDistribution):
+    """One name through all frames. The names' density is joint, so it is a factor and not theirs."""
+
+    def __init__(self, support_from: Distribution, prior_draw: Array) -> None:
+        super().__init__(support_from, False)
+        self.prior_draw = prior_draw
+
+    def sample(self, key: PRNGKeyArray | None, sample_shape: tuple[int, ...] = ()) -> Array:
+        return jnp.broadcast_to(self.prior_draw, (*sample_shape, *self.prior_draw.shape))
+
+
+def path_model(model: StateSpaceModel, data: Data) -> Path:
+    """Frames are scored side by side, where ``scan`` would score them one after another, many times slower."""
+    key = numpyro.prng_key()  # None where NumPyro only scores given values
+    prior_path = draw_path(model, jax.random.key(0) if key is None else key, data)
+    first = frame_at(prior_path, 0)
+    law = model.transition(first, frame_at(data, -1))
+    free = {}
+    for name in free_names(model, data):
+        one = resolve(law, name, first)
+        free[name] = numpyro.sample(
+            name, _PartOfPath(one.expand((count_frames(data), *one.batch_shape)), prior_path[name])
+        )
+    path = complete_path(model, free, data)
+    numpyro.factor("log_prior", path_log_prior(model, path, data))
+    numpyro.factor("log_likelihood", path_log_likelihood(model, path, data).sum())
+    return path
 
 
 @compiled("model", "warmup", "draws")
-def _run(model: Model, data: Any, keys: jax.Array, starts: Sites | None, warmup: int, draws: int) -> tuple[Sites, Any]:
-    def chain(arguments: tuple[jax.Array, Sites | None]) -> tuple[Sites, Any]:
-        start_key, key = jax.random.split(arguments[0])
+def run_nuts(model: StateSpaceModel, keys: PRNGKeyArray, data: Data, starts: Path, warmup: int, draws: int) -> Chains:
+    """One chain from each key and start. Discrete sites get Gibbs updates between NUTS's."""
+    discrete = any(not jnp.issubdtype(part.dtype, jnp.floating) for part in starts.values())
+    fields = {name: f"hmc_state.{field}" if discrete else field for name, field in STATISTICS.items()}
+
+    def chain(inputs: tuple[PRNGKeyArray, Path]) -> Chains:
+        key, start = inputs
         kernel = NUTS(
-            potential_fn=lambda sites: -log_density(model, (data,), {}, sites)[0], dense_mass=True, max_tree_depth=8
+            model.numpyro_model, init_strategy=init_to_value(values=start), dense_mass=size_of(start) <= DENSE_UP_TO
         )
-        state = kernel.init(key, warmup, arguments[1] or prior_draw(model, data, start_key), (), {})
-
-        def advance(state: Any, _: None) -> tuple[Any, tuple[Sites, Any]]:
-            state = kernel.sample(state, (), {})
-            return state, (state.z, state.diverging)
-
-        return jax.tree.map(lambda trace: trace[warmup:], jax.lax.scan(advance, state, length=warmup + draws)[1])
+        kernel = DiscreteHMCGibbs(kernel, modified=True) if discrete else kernel
+        mcmc = MCMC(kernel, num_warmup=warmup, num_samples=draws, progress_bar=False)
+        mcmc.run(key, data, extra_fields=tuple(fields.values()))
+        samples, extra = mcmc.get_samples(), mcmc.get_extra_fields()
+        return Chains({name: samples[name] for name in start}, {name: extra[field] for name, field in fields.items()})
 
     # One chain after another: vectorised, each would wait for the longest trajectory.
     return jax.lax.map(chain, (keys, starts))
 
 
-def run_nuts(
-    model: Model, data: Any, seed: int, chains: int = 4, warmup: int = 500, draws: int = 500, start: Sites | None = None
-) -> Chains:
-    """Chains start from ``start``, or else dispersed, from the prior. New data of the same shape compiles nothing."""
-    keys = jax.random.split(jax.random.key(seed), chains)
-    starts = start and {name: np.stack([value] * chains) for name, value in start.items()}
-    run = _run.lower(model, data, keys, starts, warmup, draws).compile()  # type: ignore[attr-defined]
-    began = time.perf_counter()
-    sites, diverging = jax.device_get(run(data, keys, starts))
-    return Chains(sites, diverging, time.perf_counter() - began)
-
-
 @compiled("model")
-def _log_densities(model: Model, data: Any, like: Sites, vectors: jax.Array) -> jax.Array:
-    unravel = ravel_pytree(like)[1]
-    return jax.vmap(lambda vector: log_density(model, (data,), {}, unravel(vector))[0])(vectors)
+def _log_densities(model: StateSpaceModel, data: Data, held: Path, moving: Path, vectors: Array) -> Array:
+    unravel = ravel_pytree(moving)[1]
+    return jax.lax.map(lambda vector: model.log_density(held | unravel(vector), data), vectors, batch_size=100)
 
 
-def bridge_log_evidence(model: Model, data: Any, chains: Chains, seed: int) -> float:
-    """Meng and Wong's bridge to a Gaussian fitted to the first half of each chain."""
-    like = {name: jnp.asarray(draws[0, 0]) for name, draws in chains.draws.items()}
-    flat = np.concatenate([draws.reshape(*chains.diverging.shape, -1) for draws in jax.tree.leaves(chains.draws)], -1)
-    fitting, posterior = (half.reshape(-1, flat.shape[2]).astype(float) for half in np.array_split(flat, 2, axis=1))
-    proposal = multivariate_normal(fitting.mean(0), np.cov(fitting.T) + 1e-8 * np.eye(flat.shape[2]), seed=seed)
-    proposed = proposal.rvs(len(posterior)).reshape(posterior.shape)
-    at_posterior, at_proposal = (
-        np.asarray(_log_densities(model, data, like, jnp.float32(vectors)), float) - proposal.logpdf(vectors)
-        for vectors in (posterior, proposed)
-    )
-    estimate = float(np.median(at_posterior))
+def bridge_log_evidence(model: StateSpaceModel, data: Data, draws: Path, rng: np.random.Generator) -> float:
+    """Meng and Wong's bridge to a Gaussian fitted to the first half of each chain; NaN if a discrete name varies."""
+    moving = {name: part for name, part in draws.items() if part.dtype.kind == "f"}
+    held = {name: part for name, part in draws.items() if name not in moving}
+    if any((part != part[0, 0]).any() for part in held.values()):
+        return np.nan
+    flat = np.concatenate([part.reshape(*part.shape[:2], -1) for part in jax.tree.leaves(moving)], -1, dtype=float)
+    fitting, posterior = (half.reshape(-1, flat.shape[2]) for half in np.array_split(flat, 2, axis=1))
+    centre, scale = fitting.mean(0), fitting.std(0) + 1e-12
+    correlation = np.atleast_2d(np.cov(((fitting - centre) / scale).T)) + 1e-6 * np.eye(len(centre))
+    gaussian = multivariate_normal(cov=correlation, seed=rng)
+    log_densities = partial(_log_densities, model, data, frame_at(held, (0, 0)), frame_at(moving, (0, 0)))
+
+    def log_ratios(standard: np.ndarray) -> np.ndarray:
+        ours = np.asarray(log_densities(jnp.asarray(centre + scale * standard)), float)
+        return np.nan_to_num(ours, nan=-np.inf) - gaussian.logpdf(standard) + np.log(scale).sum()
+
+    at_posterior = log_ratios((posterior - centre) / scale)
+    at_gaussian = log_ratios(gaussian.rvs(len(posterior)).reshape(posterior.shape))
+    estimate = np.median(at_posterior)
     for _ in range(200):
-        estimate = log_sum_exp(at_proposal - np.logaddexp(at_proposal, estimate)) - log_sum_exp(
-            -np.logaddexp(at_posterior, estimate)
-        )
-    return estimate
+        above = logsumexp(at_gaussian - np.logaddexp(at_gaussian, estimate))
+        estimate = above - logsumexp(-np.logaddexp(at_posterior, estimate))
+    return float(estimate)

@@ -3,17 +3,20 @@
 import functools
 import os
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
+from jax._src import xla_bridge
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from platformdirs import user_cache_path
 
 from probface.errors import ProbfaceError
 
 R = TypeVar("R")
+T = TypeVar("T")
 
 
 @functools.cache
@@ -29,17 +32,34 @@ def compiled(*static: str) -> Callable[[Callable[..., R]], Callable[..., R]]:
 
     def decorate(function: Callable[..., R]) -> Callable[..., R]:
         @functools.wraps(function)
-        def precise(*args: Any, **kwargs: Any) -> R:
+        def precise(*args: object, **kwargs: object) -> R:
             enable_cache()
             with jax.default_matmul_precision("highest"):
                 return function(*args, **kwargs)
 
-        return jax.jit(precise, static_argnames=static)
+        jitted = jax.jit(precise, static_argnames=static)
+
+        @functools.wraps(function)
+        def checked(*args: object, **kwargs: object) -> R:
+            check_process()
+            return jitted(*args, **kwargs)
+
+        checked.__dict__["lower"] = jitted.lower
+        return checked
 
     return decorate
 
 
-def spread(tree: Any) -> Any:
+def timed(function: Callable[..., R], *args: object) -> tuple[R, float]:
+    """A compiled function's result as NumPy arrays, and the seconds that it took without compilation."""
+    check_process()
+    function.__dict__["lower"](*args).compile()
+    began = time.perf_counter()
+    result = jax.device_get(function(*args))
+    return result, time.perf_counter() - began
+
+
+def spread(tree: T) -> T:
     """Share the arrays' first axis among the devices, where there are several and it divides."""
     devices = jax.local_devices()
     if len(devices) == 1 or len(jax.tree.leaves(tree)[0]) % len(devices):
@@ -48,15 +68,46 @@ def spread(tree: Any) -> Any:
 
 
 WORKER = "probface-worker"
-# Two threads a core keep XLA busy while one of them waits for the interpreter.
-_threads = ThreadPoolExecutor(min(8, 2 * (os.cpu_count() or 1)), WORKER)
+# The most numbers that one call may hold in draws or particles: 2 GB in float64.
+MAX_NUMBERS = 250_000_000
+_forked_from_jax = False
 
 
-def in_parallel(function: Callable[[Any], R], items: Sequence[Any]) -> list[R]:
+def cores() -> int:
+    """How many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@functools.cache
+def _threads() -> ThreadPoolExecutor:
+    # Two threads a core keep XLA busy while one of them waits for the interpreter.
+    return ThreadPoolExecutor(min(8, 2 * cores()), WORKER)
+
+
+def in_parallel(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """Apply a function on several threads. XLA gains little from splitting one small job among cores."""
     # A worker that waited for other workers could wait for ever.
     alone = len(items) < 2 or threading.current_thread().name.startswith(WORKER)
-    return list((map if alone else _threads.map)(function, items))
+    return list((map if alone else _threads().map)(function, items))
+
+
+def _after_fork() -> None:
+    global _forked_from_jax
+    _forked_from_jax = xla_bridge.backends_are_initialized()
+    _threads.cache_clear()
+
+
+def check_process() -> None:
+    """A fork copies JAX without its threads, and any computation would then wait for them for ever."""
+    if _forked_from_jax:
+        raise ProbfaceError(
+            "this process was forked after JAX had started, and JAX cannot run in it; "
+            "start workers with multiprocessing.get_context('spawn')"
+        )
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def check_count(name: str, value: int, least: int, most: int) -> int:
@@ -65,5 +116,7 @@ def check_count(name: str, value: int, least: int, most: int) -> int:
     return int(value)
 
 
-def check_seed(seed: int) -> int:
-    return check_count("seed", seed, 0, 2**31 - 1)
+def check_total(request: str, numbers: int) -> None:
+    """Refuse by total size, before anything is allocated. ``request`` says what was asked in the user's numbers."""
+    if numbers > MAX_NUMBERS:
+        raise ProbfaceError(f"{request} would hold {numbers:,} numbers, past the limit of {MAX_NUMBERS:,}")

@@ -3,14 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-
-
-def sigmoid(x: np.ndarray | float) -> np.ndarray:
-    return 0.5 * (1 + np.tanh(np.asarray(x) / 2))
-
-
-def log_sum_exp(x: np.ndarray) -> float:
-    return float(np.logaddexp.reduce(x))
+from scipy.special import expit
 
 
 def fit_logistic(
@@ -26,7 +19,7 @@ def fit_logistic(
     penalty = np.diag([*[ridge] * features.shape[1], 1e-6])
     fitted = np.append(np.zeros(features.shape[1]), np.log((weights @ labels + 0.5) / (weights @ ~labels + 0.5)))
     for _ in range(50):
-        probability = sigmoid(design @ fitted)
+        probability = expit(design @ fitted)
         curvature = (design.T * (weights * probability * (1 - probability))) @ design + penalty
         step = np.linalg.solve(curvature, design.T @ (weights * (labels - probability)) - penalty @ fitted)
         fitted += step / max(1, np.abs(step).max() / 3)

@@ -1,13 +1,12 @@
 """The planar Student-t distribution, described by its covariance rather than its scale."""
 
-from typing import Any
-
 import numpy as np
 
+from probface.inference.arrays import Numbers
 from probface.inference.gaussian import determinant2, mahalanobis
 
 
-def log_density(offset: Any, covariance: Any, dof: Any) -> Any:
+def log_density(offset: Numbers, covariance: Numbers, dof: Numbers) -> Numbers:
     xp = covariance.__array_namespace__()
     tail = (dof / 2 + 1) * xp.log1p(mahalanobis(offset, covariance) / (dof - 2))
     return xp.log(dof / (dof - 2) / (2 * np.pi)) - xp.log(determinant2(covariance)) / 2 - tail

@@ -3,11 +3,12 @@
 import math
 from functools import reduce
 
+import jax
 import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array, ArrayLike
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from numpy.polynomial import Polynomial
 
+ANGLES = 4096
 DEBYE = (
     Polynomial([0, 3, 0, -5]) / 24,
     Polynomial([0, 0, 81, 0, -462, 0, 385]) / 1152,
@@ -36,8 +37,12 @@ def log_density(cosine: ArrayLike, concentration: ArrayLike, dimension: int) -> 
     return log_normaliser(concentration, dimension) + concentration * cosine
 
 
-def sample(direction: np.ndarray, concentration: float, rng: np.random.Generator) -> np.ndarray:
-    from scipy.stats import vonmises_fisher
-
-    direction = direction.astype(float)
-    return vonmises_fisher.rvs(direction / np.linalg.norm(direction), float(concentration), random_state=rng).ravel()
+def sample(key: PRNGKeyArray, direction: Float[Array, " dimension"], concentration: ArrayLike) -> Array:
+    """A unit vector: its angle from the mean direction, drawn on a fine grid, and any direction across."""
+    angle_key, across_key = jax.random.split(key)
+    angles = jnp.pi * (jnp.arange(ANGLES) + 0.5) / ANGLES
+    log_mass = -2 * concentration * jnp.sin(angles / 2) ** 2 + (len(direction) - 2) * jnp.log(jnp.sin(angles))
+    angle = jax.random.choice(angle_key, angles, p=jax.nn.softmax(log_mass))
+    across = jax.random.normal(across_key, direction.shape)
+    across -= (across @ direction) * direction
+    return jnp.cos(angle) * direction + jnp.sin(angle) * across / jnp.linalg.norm(across)

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from probface.alignment.aligner import Aligner, as_aligner
 from probface.alignment.model import AlignmentModel
-from probface.alignment.result import COORDS, DIMS, Alignment, decompose, draw_landmarks
+from probface.alignment.result import LABELS, Alignment, check_draws, decompose, draw_landmarks
 from probface.inference import student
 from probface.inference.gaussian import sqrt2
-from probface.inference.runtime import check_seed
+from probface.inference.seeds import Seed, as_number, generator
 from probface.io.files import PathLike
 from probface.io.progress import progress
 from probface.io.video import Frame, VideoLike, read_frames, redraw
@@ -23,6 +23,9 @@ from probface.tracking.tracker import MEMORY, Tracker
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from xarray import DataTree
+
+# How many coordinates a tree holds by default, at most: about 12 MB.
+TREE_NUMBERS = 2_200_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,28 +37,35 @@ class Track:
     confidence: np.ndarray
     landmarks: np.ndarray
     covariance: np.ndarray
-    settings: dict[str, Any]
+    settings: dict[str, object]
     model: AlignmentModel
 
     def __repr__(self) -> str:
         return f"Track({len(self.time)} frames over {np.ptp(self.time):.2f} s, face found in {self.found.sum()})"
 
-    def to_arviz(self, draws: int = 100, seed: int = 0, chains: int = 2) -> DataTree:
-        """Draws from each frame's filtering posterior. They are independent from frame to frame."""
+    def to_arviz(self, draws: int | None = None, seed: Seed = 0, chains: int = 2) -> DataTree:
+        """Draws from each frame's filtering posterior. They are independent from frame to frame.
+
+        Without ``draws`` a chain has 100, and fewer in a long clip, to keep the tree small.
+        """
         from probface.reporting.trees import to_tree
 
-        rng = np.random.default_rng(check_seed(seed))
+        if draws is None:
+            draws = int(np.clip(TREE_NUMBERS // max(1, chains * self.landmarks.size), 4, 100))
+        check_draws(chains, draws, len(self.time), self.landmarks[0].size)
+        seed = as_number(seed)
+        rng = generator(seed, self.landmarks)
         samples = np.full((chains * draws, *self.landmarks.shape), np.nan, np.float32)
         for index in np.flatnonzero(self.found):
-            samples[:, index] = draw_landmarks(
-                self.model, self.landmarks[index], self.covariance[index], len(samples), rng
-            )
+            own = self.landmarks[index], self.covariance[index]
+            samples[:, index] = draw_landmarks(self.model, *own, len(samples), rng)
+        posterior = decompose(self.model, samples.reshape(chains, draws, *self.landmarks.shape))
         groups = {
-            "posterior": decompose(self.model, samples.reshape(chains, draws, *self.landmarks.shape)),
+            "posterior": {name: part.astype(np.float32, copy=False) for name, part in posterior.items()},
             "constant_data": {"time": self.time, "found": self.found, "confidence": self.confidence},
         }
-        dims = {name: ["frame", *DIMS.get(name, [])] for group in groups.values() for name in group}
-        return to_tree(groups, dims, COORDS, {**self.settings, "seed": seed})
+        labels = LABELS.along("frame", [name for group in groups.values() for name in group])
+        return to_tree(groups, labels, {**self.settings, "seed": seed})
 
     def plot(self, ax: Axes | None = None, landmark: int = 0) -> Axes:
         """One landmark's movement over time, with a band of two standard deviations."""

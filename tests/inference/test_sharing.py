@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpyro.distributions import Normal
+from probface.inference.filter import BLOCKS, Filter, draw, share_blocks, weighted
+from probface.inference.particles import Dynamics, Particles, resample
 from scipy import special, stats
 
 from probface.inference import von_mises_fisher
-from probface.inference.filter import BLOCKS, Filter, draw, share_blocks, weighted
 from probface.inference.nuts import bridge_log_evidence, run_nuts
-from probface.inference.particles import Dynamics, Particles, resample
 
 KEEP, STEP, NOISE = 0.7, 0.5, 0.8
 BIASES = np.array([0.0, 0.7, -1.5])  # one for each hypothesis

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from probface.inference.hypotheses import Switching
 from scipy import linalg, optimize, special, stats
 
 from probface.inference import gaussian, student, von_mises_fisher, wishart
 from probface.inference.gaussian import Gaussian
-from probface.inference.hypotheses import Switching
 from probface.inference.scoring import bootstrap_mean, fit_logistic
 
 seeds = st.integers(0, 10_000).map(np.random.default_rng)

@@ -1,0 +1,6 @@
+"""The type of what serves NumPy and JAX alike."""
+
+from typing import Any, TypeAlias
+
+# A NumPy or a JAX array, or a scalar; a result is of its arguments' kind. No static type says that and allows arithmetic.
+Numbers: TypeAlias = Any
