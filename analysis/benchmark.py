@@ -16,11 +16,11 @@ from typing import Any
 import cv2
 import jax
 import numpy as np
+from probface.inference.filter import Filter
 
 import probface as pf
 from probface.evaluation import footage, identities, landmarks, steadiness
 from probface.evaluation.report import Request, Table
-from probface.inference.filter import Filter
 from probface.inference.geometry import bounding_box
 from probface.io import benchmarks
 from probface.io.images import list_images, read_image, to_grey

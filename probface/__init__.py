@@ -1,19 +1,25 @@
 """Bayesian face alignment and recognition."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from probface.alignment.aligner import Aligner, align
     from probface.alignment.result import Alignment
     from probface.alignment.shape_model import ShapeModel
     from probface.errors import ProbfaceError, ProbfaceWarning
-    from probface.evaluation.compare import Comparison, compare
+    from probface.evaluation.comparison import Comparison, compare
+    from probface.inference.filters import particle_filter
+    from probface.inference.state_space import StateSpaceModel
+    from probface.recognition.clustering import cluster
     from probface.recognition.gallery import Gallery
-    from probface.recognition.matcher import match_templates
     from probface.recognition.model import RecognitionModel
-    from probface.recognition.recognize import recognize
+    from probface.recognition.onnx_embedding import OnnxEmbedding
+    from probface.recognition.paper.matcher import match_templates
+    from probface.recognition.photos import identify, verify
+    from probface.recognition.recognize import recognize, stream
     from probface.recognition.result import Recognition
+    from probface.sampling import mcmc, particle_mcmc, smc
     from probface.tracking.track import Track, track
     from probface.training.train import train
 
@@ -24,21 +30,29 @@ _HOMES = {
     "alignment.shape_model": ["ShapeModel"],
     "tracking.track": ["Track", "track"],
     "errors": ["ProbfaceError", "ProbfaceWarning"],
-    "evaluation.compare": ["Comparison", "compare"],
+    "evaluation.comparison": ["Comparison", "compare"],
+    "inference.filters": ["particle_filter"],
+    "inference.state_space": ["StateSpaceModel"],
+    "sampling": ["mcmc", "particle_mcmc", "smc"],
     "recognition.gallery": ["Gallery"],
-    "recognition.matcher": ["match_templates"],
+    "recognition.paper.matcher": ["match_templates"],
     "recognition.model": ["RecognitionModel"],
-    "recognition.recognize": ["recognize"],
+    "recognition.recognize": ["recognize", "stream"],
+    "recognition.photos": ["identify", "verify"],
+    "recognition.clustering": ["cluster"],
+    "recognition.onnx_embedding": ["OnnxEmbedding"],
     "recognition.result": ["Recognition"],
     "training.train": ["train"],
 }
 __all__ = [
-    "Aligner", "Alignment", "Comparison", "Gallery", "ProbfaceError", "ProbfaceWarning", "Recognition",
-    "RecognitionModel", "ShapeModel", "Track", "align", "compare", "match_templates", "recognize", "track", "train",
+    "Aligner", "Alignment", "Comparison", "Gallery", "OnnxEmbedding", "ProbfaceError", "ProbfaceWarning", "Recognition",
+    "RecognitionModel", "ShapeModel", "StateSpaceModel", "Track", "align", "cluster", "compare", "identify",
+    "match_templates", "mcmc", "particle_filter", "particle_mcmc", "recognize", "smc", "stream", "track", "train",
+    "verify",
 ]  # fmt: skip
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     for home, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"probface.{home}"), name)

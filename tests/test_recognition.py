@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import probface as pf
-from probface.evaluation.compare import Run, _notes
+from probface.evaluation.comparison import Run, _notes
 from probface.io.results import write_netcdf
 from probface.recognition import gabor, paper
 

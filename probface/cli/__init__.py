@@ -6,7 +6,7 @@ import warnings
 
 import typer
 
-from probface.cli import alignment, recognition, research
+from probface.cli import alignment, questions, recognition, research
 from probface.cli.options import complain
 from probface.errors import ProbfaceError
 
@@ -23,6 +23,10 @@ for command in (
     alignment.track,
     recognition.enroll,
     recognition.recognize,
+    questions.verify,
+    questions.identify,
+    questions.cluster,
+    questions.stream,
     recognition.compare,
     research.train,
     research.evaluate,

@@ -13,7 +13,7 @@ from typer.models import OptionInfo
 from probface.errors import ProbfaceError
 
 if TYPE_CHECKING:
-    from probface.recognition import gallery
+    from probface.recognition import features
 
 Video = Annotated[Path, typer.Argument(help="A video file, a folder of frames, or a still.")]
 Model = Annotated[str, typer.Option(help="The aligner: default, accurate, paper, or a trained model's path.")]
@@ -22,7 +22,11 @@ Local = Annotated[str | None, typer.Option(help="The local strategy: wpr, gr, kd
 Box = Annotated[str | None, typer.Option(metavar="X,Y,W,H", help="Use the face in this box.")]
 Fps = Annotated[float | None, typer.Option(help="Frames a second, in place of the file's own times or 25.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
-Embedding = Annotated[str | None, typer.Option(metavar="MODULE:FUNCTION", help="Your own face embedding.")]
+Embedding = Annotated[
+    str | None, typer.Option(help="Your own face embedding: MODULE:FUNCTION, an .onnx file or a trained .npz.")
+]
+GalleryFile = Annotated[Path, typer.Argument(help="The gallery's .npz file.")]
+Recogniser = Annotated[str | None, typer.Option("--model", help="A trained recogniser, in place of the shipped one.")]
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace an output even if it is protected, or a file of another kind.")
 ]
@@ -45,9 +49,13 @@ def parse_box(text: str | None) -> list[float] | None:
         raise ProbfaceError(f"--box needs four numbers X,Y,W,H, not {text!r}") from None
 
 
-def load_embedding(name: str | None) -> "gallery.Embedding | None":
+def load_embedding(name: str | None) -> "features.Embedding | None":
     if name is None:
         return None
+    if Path(name).suffix.lower() in (".onnx", ".npz"):
+        from probface.recognition.features import as_embedding
+
+        return as_embedding(name)
     sys.path.append(os.getcwd())
     try:
         return pkgutil.resolve_name(name)

@@ -12,7 +12,9 @@ from probface.cli.options import (
     Box,
     Embedding,
     Fps,
+    GalleryFile,
     Overwrite,
+    Recogniser,
     Seed,
     Video,
     complain,
@@ -23,9 +25,6 @@ from probface.cli.options import (
 )
 from probface.errors import ProbfaceError
 
-GalleryFile = Annotated[Path, typer.Argument(help="The gallery's .npz file.")]
-Recogniser = Annotated[str | None, typer.Option("--model", help="A trained recogniser, in place of the shipped one.")]
-
 
 def enroll(
     gallery: GalleryFile,
@@ -33,6 +32,7 @@ def enroll(
     images: Annotated[list[Path] | None, typer.Argument(help="Stills, folders of them, or clips.")] = None,
     preset: Annotated[str | None, typer.Option(help="For a new gallery: default or paper.")] = None,
     remove: Annotated[bool, typer.Option("--remove", help="Remove the person instead.")] = False,
+    check: Annotated[bool, typer.Option(help="Refuse pictures that clearly show two people.")] = True,
     box: Box = None,
     embedding: Embedding = None,
     overwrite: Overwrite = False,
@@ -56,13 +56,13 @@ def enroll(
     failures = 0
     if images:
         _check_person(name, images)
-        failures = _enroll_each(newcomer, name, images, start)
+        failures = _enroll_each(newcomer, name, images, start, check)
     if remove or newcomer.people:
         with pf.Gallery.edit(gallery, function, preset=found.preset, overwrite=overwrite) as people:
             if remove:
                 people.remove(name)
             for stills in newcomer.people.values():
-                people.add(name, stills)
+                people.add(name, stills, check=check)
         typer.echo(f"{gallery}: {people}", err=True)
     if failures:
         raise typer.Exit(1)
@@ -80,12 +80,12 @@ def _check_person(name: str, images: list[Path]) -> None:
         raise ProbfaceError(f"{name!r} names a file; give the person's name first: enroll GALLERY NAME IMAGE...")
 
 
-def _enroll_each(gallery: "pf.Gallery", name: str, images: list[Path], box: list[float] | None) -> int:
+def _enroll_each(gallery: "pf.Gallery", name: str, images: list[Path], box: list[float] | None, check: bool) -> int:
     """Report each image that cannot be enrolled, and count them."""
     failures = 0
     for image in images:
         try:
-            gallery.enroll(name, image, box)
+            gallery.enroll(name, image, box, check=check)
         except ProbfaceError as error:
             complain(error)
             failures += 1
@@ -99,10 +99,11 @@ def recognize(
     plot: Annotated[
         Path | None, typer.Option(help="Write the posterior by frame to a picture, or an annotated video.")
     ] = None,
-    method: Annotated[str, typer.Option(help="smc, or mcmc for the paper's batch baseline.")] = "smc",
+    method: Annotated[str, typer.Option(help="smc, or mcmc: with a paper gallery, its batch baseline.")] = "smc",
     particles: Annotated[int | None, typer.Option(help="For each identity.")] = None,
     resampling: Annotated[str, typer.Option(help="How identities share particles: fixed, joint or pruned.")] = "fixed",
     tempered: Annotated[bool, typer.Option("--tempered", help="Temper each frame, with HMC moves.")] = False,
+    guided: Annotated[bool, typer.Option("--guided", help="Guide the paper's filter by each frame.")] = False,
     runs: Annotated[int, typer.Option(help="Independent runs of the filter.")] = 1,
     model: Recogniser = None,
     embedding: Embedding = None,
@@ -119,7 +120,7 @@ def recognize(
     drawing = output_format(plot, PICTURES + VIDEOS, [video, gallery], overwrite)
     people = pf.Gallery.load(gallery, load_embedding(embedding))
     result = pf.recognize(
-        video, people, seed=seed, method=method, particles=particles,
+        video, people, seed=seed, method=method, particles=particles, guided=guided,
         resampling=resampling, tempered=tempered, runs=runs, box=parse_box(box), model=model, fps=fps,
     )  # fmt: skip
     if not result.found:
@@ -129,7 +130,8 @@ def recognize(
     elif form == ".json":
         summary = {key: getattr(result, key) for key in ("identity", "probabilities", "unknown", "found", "settings")}
         segments = [segment._asdict() for segment in result.segments]
-        results.write_json(out, {**summary, "segments": segments}, overwrite)
+        tracks = [{key: getattr(own, key) for key in ("identity", "probabilities", "unknown")} for own in result.tracks]
+        results.write_json(out, {**summary, "segments": segments, "tracks": tracks}, overwrite)
     elif form == ".csv":
         results.write_csv(out, Segment._fields, result.segments, overwrite)
     else:
@@ -149,12 +151,13 @@ def compare(
     out: Annotated[
         Path | None, output(".csv for the marginals, .json for the evidence too, .nc for the draws too")
     ] = None,
-    plot: Annotated[Path | None, typer.Option(help="Draw the overlaid marginals to this picture.")] = None,
+    plot: Annotated[Path | None, typer.Option(help="Draw the marginals, or the sweep, to this picture.")] = None,
     frames: Annotated[int, typer.Option(help="How many of the first frames to use.")] = 1,
     identities: Annotated[int, typer.Option(help="How many of the likeliest identities to compare.")] = 2,
-    particles: Annotated[int, typer.Option(help="For tempered SMC.")] = 500,
+    particles: Annotated[int, typer.Option(help="For each filter.")] = 500,
     runs: Annotated[int, typer.Option(help="Independent runs of each filter; at least 20.")] = 20,
     draws: Annotated[int, typer.Option(help="For each of four NUTS chains.")] = 500,
+    sweep: Annotated[list[float] | None, typer.Option(help="Also try so many times the particles and draws.")] = None,
     model: Recogniser = None,
     embedding: Embedding = None,
     box: Box = None,
@@ -162,7 +165,7 @@ def compare(
     seed: Seed = 0,
     overwrite: Overwrite = False,
 ) -> None:
-    """Run the bootstrap filter, tempered SMC and NUTS on the same posterior."""
+    """Rank the filters and NUTS on the same posterior, by their error for the time spent."""
     from probface.io import results
     from probface.reporting.axes import save_plot
 
@@ -170,7 +173,7 @@ def compare(
     output_format(plot, PICTURES, [video, gallery], overwrite)
     people = pf.Gallery.load(gallery, load_embedding(embedding))
     result = pf.compare(
-        video, people, frames=frames, identities=identities,
+        video, people, frames=frames, identities=identities, sweep=sweep or (),
         particles=particles, runs=runs, draws=draws, seed=seed, box=parse_box(box), model=model, fps=fps,
     )  # fmt: skip
     summary = result.summary.to_dataframe().reset_index()
@@ -178,7 +181,13 @@ def compare(
     if out and form == ".nc":
         results.write_netcdf(out, result.to_arviz(), overwrite)
     elif form == ".json":
-        tables = {"summary": summary.to_dict("records"), "evidence": evidence.to_dict("records")}
+        frames_by_name = {
+            "summary": summary,
+            "evidence": evidence,
+            "ranking": result.ranking.to_dataframe().reset_index(),
+        }
+        frames_by_name["sweep"] = result.sweep.to_dataframe().reset_index()
+        tables = {name: table.to_dict("records") for name, table in frames_by_name.items()}
         content = {"identity": result.identity, **tables, "notes": result.notes, "settings": result.settings}
         results.write_json(out, content, overwrite)
     elif form == ".csv":
@@ -188,4 +197,4 @@ def compare(
     for note in result.notes if out else ():
         typer.echo(note, err=True)
     if plot:
-        save_plot(result.plot(), plot, overwrite=overwrite)
+        save_plot(result.plot_sweep() if sweep else result.plot(), plot, overwrite=overwrite)

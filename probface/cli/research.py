@@ -22,8 +22,10 @@ def demo(
 
 
 def train(
-    recipe: Annotated[str, typer.Argument(help="default, accurate, paper, finder, recogniser, or a TOML file.")],
-    data: Annotated[list[Path], typer.Argument(help="Labelled faces or, for a recogniser, folders of people.")],
+    recipe: Annotated[
+        str, typer.Argument(help="default, accurate, paper, finder, embedding, recogniser, or a TOML file.")
+    ],
+    data: Annotated[list[Path], typer.Argument(help="Labelled faces or, for recognition, folders of people.")],
     out: Annotated[Path, typer.Option(help="The model's .npz file.")],
     origin: Annotated[int, typer.Option(help="The number of the first pixel in .pts files.")] = 1,
     backgrounds: Annotated[list[Path] | None, typer.Option(help="For a finder: face-free pictures or scenes.")] = None,
@@ -54,7 +56,7 @@ def evaluate(
         list[str],
         typer.Argument(
             help="Any of 300w, bioid, finder, robustness, ablation, steadiness, figure2, figure3, plug-in, "
-            "vidtimit, london, open-set, grid, tables and samplers."
+            "vidtimit, london, open-set, pointing04, lfw, cfp, cluster, groups, grid, tables and samplers."
         ),
     ],
     model: Annotated[str, typer.Option(help="The aligner or, for recognition, the preset.")] = "default",

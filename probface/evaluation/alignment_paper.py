@@ -22,7 +22,7 @@ from probface.io.video import read_frames
 from probface.reporting import curves
 from probface.tracking.track import follow_one
 from probface.tracking.tracker import MEMORY, Tracker
-from probface.training.models import train_aligner
+from probface.training.aligners import train_aligner
 from probface.training.recipes import read_recipe
 
 WITHIN = 7.5

@@ -1,96 +1,99 @@
-"""The bootstrap filter, tempered SMC and NUTS on the same posterior."""
+"""The filters and NUTS on the same posterior, ranked by their error for the time spent."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from itertools import product
+from typing import TYPE_CHECKING
 
-import jax
 import numpy as np
 import xarray as xr
-from arviz_stats.base import array_stats
 from numpy.typing import ArrayLike
+from scipy.special import softmax
 
-from probface.inference.filter import Filter, draw, weighted
-from probface.inference.hypotheses import normalise
-from probface.inference.nuts import bridge_log_evidence, run_nuts
-from probface.inference.runtime import check_count, check_seed
-from probface.inference.scoring import log_sum_exp
+from probface.errors import ProbfaceError
+from probface.evaluation.samplers import Account, errors, flatten, pool, run_chains, run_filters
+from probface.inference.labels import Labels
+from probface.inference.runtime import check_count
+from probface.inference.seeds import Seed, as_number
+from probface.inference.sharing import MAX_PARTICLES
+from probface.inference.state_space import Data, StateSpaceModel
 from probface.io.files import PathLike
 from probface.io.progress import progress
 from probface.io.video import VideoLike
-from probface.recognition.follower import Options
+from probface.recognition.following import Options
 from probface.recognition.gallery import Gallery
-from probface.recognition.model import DIMS, Clip, RecognitionModel, as_model, path_model
-from probface.recognition.preset import state_size, unpack
+from probface.recognition.model import Clip, RecognitionModel, as_model
 from probface.recognition.recognize import recognize_clip
 from probface.reporting.trees import to_tree
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-SAMPLERS = ["bootstrap", "tempered", "nuts"]
 LEAST_RUNS, CONVERGED = 20, 1.01
-
-
-class Run(NamedTuple):
-    """One sampler's account of one identity's last state."""
-
-    draws: np.ndarray  # (chains or runs, draws, state)
-    statistics: dict[str, np.ndarray]  # each (state,)
-    figures: dict[str, float]
+# The reference is tempered SMC with at least so many particles, in so many times the runs.
+REFERENCE_PARTICLES, REFERENCE_BATCHES = 500, 3
+FIGURES = ("log_evidence", "log_evidence_sd", "seconds", "divergences", "r_hat")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """Three samplers on one posterior.
+    """Several samplers on one posterior.
 
     Attributes:
-        identity: whose last state ``summary`` describes: the likeliest of those compared.
+        identity: whose last state is described: the likeliest of those compared.
+        ranking: by sampler, best first: the ``error`` of one run or chain against a long reference, its ``bias``
+            and ``noise``, its ``seconds``, and the ``error_in_equal_time`` left when runs are averaged for as long
+            as the slowest takes. Errors are in posterior sd.
+        sweep: the same by sampler and ``factor`` on the particles or draws, which are its ``size``.
         summary: by sampler and parameter: mean, sd, their standard errors, R-hat, ESS, ESS a second.
-        evidence: by sampler and identity: log-evidence, its sd between runs, and the uncalibrated
-            probability among those compared; seconds, divergences and the worst R-hat.
+        evidence: by sampler and identity: log-evidence, its sd between runs, and the probability among those
+            compared; seconds, divergences and the worst R-hat.
         notes: what is wrong with any of it.
     """
 
     identity: str
+    ranking: xr.Dataset
+    sweep: xr.Dataset
     summary: xr.Dataset
     evidence: xr.Dataset
     notes: list[str]
-    settings: dict[str, Any]
-    draws: dict[str, np.ndarray]
-    model: RecognitionModel
+    settings: dict[str, object]
+    draws: dict[str, dict[str, np.ndarray]]
+    labels: Labels
 
     def __repr__(self) -> str:
-        shown = self.summary[["mean", "sd", "r_hat", "ess_bulk", "ess_tail", "ess_per_second"]].isel(
-            parameter=slice(10)
-        )
-        tables = (
-            table.to_dataframe([first, "sampler"]).to_string(float_format="{:.5g}".format, na_rep="-")
-            for table, first in ((shown, "parameter"), (self.evidence, "identity"))
-        )
-        return "\n\n".join([f"The last frame's state, given {self.identity!r}", *tables, *self.notes])
+        marginals = self.summary[["mean", "sd", "r_hat", "ess_bulk", "ess_tail"]].isel(parameter=slice(10))
+        frames = [
+            self.ranking.to_dataframe(),
+            marginals.to_dataframe(["parameter", "sampler"]),
+            self.evidence.to_dataframe(["identity", "sampler"]),
+        ]
+        tables = (frame.to_string(float_format="{:.5g}".format, na_rep="-") for frame in frames)
+        return "\n\n".join([f"The last frame's state, given {self.identity!r}; best first", *tables, *self.notes])
 
     def to_arviz(self) -> xr.DataTree:
-        """``posterior`` holds the NUTS draws; ``bootstrap`` and ``tempered`` hold each run as a chain."""
-        groups = {
-            "posterior" if name == "nuts" else name: unpack(self.model.preset.layout, draws)
-            for name, draws in self.draws.items()
-        }
-        tree = to_tree(
-            groups, DIMS, self.model.coords, {**self.settings, "identity": self.identity, "notes": self.notes}
-        )
-        tree["summary"], tree["evidence"] = self.summary, self.evidence
+        """``posterior`` holds the NUTS draws; each filter's group holds its runs as chains."""
+        groups = {"posterior" if name == "nuts" else name: draws for name, draws in self.draws.items()}
+        tree = to_tree(groups, self.labels, {**self.settings, "identity": self.identity, "notes": self.notes})
+        for name in ("ranking", "sweep", "summary", "evidence"):
+            tree[name] = getattr(self, name)
         return tree
 
     def plot(self) -> Figure:
-        """The marginals of the pose and the hyperparameters, overlaid."""
+        """The first ten marginals, overlaid."""
         from probface.reporting.identities import plot_marginals
 
-        pooled = {name: draws.reshape(-1, draws.shape[-1]) for name, draws in self.draws.items()}
+        pooled = {name: np.concatenate(flatten(draws)) for name, draws in self.draws.items()}
         return plot_marginals(pooled, list(self.summary.parameter.values[:10]))
+
+    def plot_sweep(self, ax: Axes | None = None) -> Axes:
+        """Error against time."""
+        from probface.reporting.identities import plot_sweep
+
+        return plot_sweep(ax, self.sweep)
 
 
 def compare(
@@ -102,7 +105,8 @@ def compare(
     particles: int = 500,
     runs: int = LEAST_RUNS,
     draws: int = 500,
-    seed: int = 0,
+    sweep: Sequence[float] = (),
+    seed: Seed = 0,
     box: ArrayLike | None = None,
     model: RecognitionModel | PathLike | None = None,
     fps: float | None = None,
@@ -110,137 +114,124 @@ def compare(
 ) -> Comparison:
     """Run each sampler on a still or a clip's first ``frames``, for the likeliest ``identities``.
 
-    ``particles`` is for tempered SMC; the bootstrap filter has at least its preset's usual number.
+    Args:
+        particles, runs: for every filter.
+        draws: for each of four NUTS chains.
+        sweep: further factors on the particles and draws to try, such as ``(0.25, 4)``.
     """
-    model = as_model(gallery, model)
+    model, seed = as_model(gallery, model), as_number(seed)
+    check_count("identities", identities, 1, 100)
     clip = model.watch(video, frames, box=box, fps=fps, times=times)
-    first_look = recognize_clip(model, clip, Options(seed=seed)).history.log_evidence.values.sum(0)
-    chosen = [model.names[index] for index in np.argsort(-first_look)[: check_count("identities", identities, 1, 100)]]
-    return compare_clip(model, clip, chosen, particles, runs, draws, seed)
+    first_look = recognize_clip(model, clip, Options(seed=seed)).history.probabilities.values.mean(0)
+    chosen = [model.names[index] for index in np.argsort(-first_look, kind="stable")[:identities]]
+    return compare_clip(model, clip, chosen, particles, runs, draws, seed, sweep)
 
 
 def compare_clip(
-    model: RecognitionModel, clip: Clip, names: list[str], particles: int, runs: int, draws: int, seed: int
+    model: RecognitionModel,
+    clip: Clip,
+    names: list[str],
+    particles: int,
+    runs: int,
+    draws: int,
+    seed: int,
+    sweep: Sequence[float] = (),
 ) -> Comparison:
-    check_count("runs", runs, LEAST_RUNS, 10_000), check_count("draws", draws, 100, 100_000), check_seed(seed)
-    table = []
-    for name in progress(names, "comparing"):
-        evidence = model.evidence(clip, name)
-        bootstrap = _run_smc(model, evidence, max(particles, model.preset.particles), runs, draws, seed, False)
-        tempered = _run_smc(model, evidence, particles, runs, draws, seed, True)
-        table.append([bootstrap, tempered, _run_nuts(model, evidence, draws, seed)])
+    check_count("runs", runs, LEAST_RUNS, 10_000)
+    if not all(0 < factor < np.inf for factor in sweep):
+        raise ProbfaceError(f"sweep needs positive factors, not {sweep!r}")
+    sizes = {factor: (_times(factor, particles), _times(factor, draws)) for factor in sorted({1, *sweep})}
+    for factor, (own_particles, own_draws) in sizes.items():
+        scaled = "" if factor == 1 else f" times {factor}"
+        check_count(f"particles{scaled}", own_particles, 2, MAX_PARTICLES)
+        check_count(f"draws{scaled}", own_draws, 20, 100_000)
 
-    figures = {key: np.array([[run.figures.get(key, np.nan) for run in row] for row in table]) for key in _FIGURES}
-    figures["probability"] = np.exp(np.apply_along_axis(normalise, 0, figures["log_evidence"]))
-    best = int(figures["log_evidence"][:, 1].argmax())
-    blank = np.full(state_size(model.preset.layout), np.nan)
-    summary = xr.Dataset(
-        {
-            key: (("sampler", "parameter"), [run.statistics.get(key, blank) for run in table[best]])
-            for key in table[best][2].statistics
-        },
-        {"sampler": SAMPLERS, "parameter": _labels(model)},
-    )
-    by_identity = xr.Dataset(
-        {key: (("identity", "sampler"), values) for key, values in figures.items()},
-        {"identity": names, "sampler": SAMPLERS},
-    )
-    notes = [note for name, row in zip(names, table, strict=True) for note in _notes(name, row)]
+    space = model.state_space
+    table = {
+        name: _run_all(space, model.evidence(clip, name), particles, runs, draws, seed)
+        for name in progress(names, "comparing")
+    }
+    best = max(names, key=lambda name: table[name]["tempered"].figures["log_evidence"])
+    data, accounts = model.evidence(clip, best), table[best]
+    long = run_filters(space, data, "tempered", max(particles, REFERENCE_PARTICLES), runs, 1, seed, REFERENCE_BATCHES)
+    reference = pool(long)
+
+    rows = []
+    for factor, (own_particles, own_draws) in sizes.items():
+        own = accounts if factor == 1 else _run_all(space, data, own_particles, runs, own_draws, seed)
+        size = dict.fromkeys(own, own_particles) | {"nuts": own_draws}
+        rows.append([errors(account, reference) | {"size": size[name]} for name, account in own.items()])
+    swept = _dataset(rows, rows[0][0], factor=list(sizes), sampler=list(accounts))
+
+    labels = getattr(data, "labels", Labels())
+    notes = [note for name, row in table.items() for note in _notes(name, row)]
     settings = {"frames": len(clip), "particles": particles, "runs": runs, "draws": draws, "seed": seed}
-    own = {name: run.draws for name, run in zip(SAMPLERS, table[best], strict=True)}
-    return Comparison(names[best], summary, by_identity, notes, settings, own, model)
+    return Comparison(
+        identity=best,
+        ranking=_ranked(swept.sel(factor=1, drop=True)),
+        sweep=swept,
+        summary=_summary(accounts, labels),
+        evidence=_evidence(table),
+        notes=notes,
+        settings=settings | {"reference_error": reference.error},
+        draws={name: account.draws for name, account in accounts.items()},
+        labels=labels,
+    )
 
 
-_FIGURES = ("log_evidence", "log_evidence_sd", "seconds", "divergences", "r_hat")
+def _times(factor: float, count: int) -> int:
+    return count if factor == 1 else round(factor * count)
 
 
-def _run_smc(
-    model: RecognitionModel, evidence: Any, particles: int, runs: int, draws: int, seed: int, tempered: bool
-) -> Run:
-    frames = [jax.tree.map(lambda part, at=at: part[at], evidence) for at in range(len(evidence.dynamics.sd))]
-    size, rng = state_size(model.preset.layout), np.random.default_rng(seed)
+def _run_all(
+    model: StateSpaceModel, data: Data, particles: int, runs: int, draws: int, seed: int
+) -> dict[str, Account]:
+    methods = ["bootstrap", *["guided"] * bool(model.proposal or model.initial_proposal), "tempered"]
+    filters = {method: run_filters(model, data, method, particles, runs, draws, seed) for method in methods}
+    return filters | {"nuts": run_chains(model, data, draws, seed)}
 
-    def run(number: int) -> tuple[float, Any]:
-        key = jax.random.fold_in(jax.random.key(seed), number)
-        own = Filter(model.preset.log_likelihood, size, 1, particles, key, tempered=tempered)
-        return sum(
-            own.advance(now.dynamics, now.dynamics, now.data, np.zeros(1)).log_evidence[0] for now in frames
-        ), own.particles
 
-    run(0)  # compiles
-    began = time.perf_counter()
-    logs, clouds = zip(*map(run, range(runs)), strict=True)
-    seconds = time.perf_counter() - began
+def _dataset(rows: Sequence[Sequence[dict[str, float]]], keys: Iterable[str], **coords: Sequence[object]) -> xr.Dataset:
+    variables = {key: (tuple(coords), [[cell.get(key, np.nan) for cell in row] for row in rows]) for key in keys}
+    return xr.Dataset(variables, coords)
 
-    # Resampled particles are not a Markov chain: their worth shows in how independent runs scatter.
-    samples = [weighted(cloud, 0) for cloud in clouds]
-    means = np.array([weights @ states for states, weights in samples])
-    spreads = np.array([weights @ (states - means.mean(0)) ** 2 for states, weights in samples])
-    sd = np.sqrt(spreads.mean(0))
-    mean_error = means.std(0, ddof=1) / np.sqrt(runs)
-    equal = np.array([draw(cloud, 0, draws, rng) for cloud in clouds])
-    edges = np.quantile(equal, [0.05, 0.95], axis=(0, 1))
-    tails = np.array([[weights @ (states <= edge) for edge in edges] for states, weights in samples])
-    statistics = {
-        "mean": means.mean(0),
-        "sd": sd,
-        "mcse_mean": mean_error,
-        "mcse_sd": spreads.std(0, ddof=1) / np.sqrt(runs) / (2 * sd),
-        "ess_bulk": (sd / mean_error) ** 2,
-        "ess_tail": runs * 0.05 * 0.95 / (tails.var(0, ddof=1).max(0) + 1e-12),
-        "ess_per_second": (sd / mean_error) ** 2 / seconds,
+
+def _ranked(figures: xr.Dataset) -> xr.Dataset:
+    """Averaging more runs removes their noise but never their bias."""
+    variance = figures.noise**2 * figures.seconds / figures.seconds.max()
+    return figures.assign(error_in_equal_time=np.sqrt(figures.bias**2 + variance)).sortby("error_in_equal_time")
+
+
+def _evidence(table: dict[str, dict[str, Account]]) -> xr.Dataset:
+    rows = [[account.figures for account in row.values()] for row in table.values()]
+    figures = _dataset(rows, FIGURES, identity=list(table), sampler=list(next(iter(table.values()))))
+    return figures.assign(probability=(("identity", "sampler"), softmax(figures.log_evidence.values, axis=0)))
+
+
+def _summary(accounts: dict[str, Account], labels: Labels) -> xr.Dataset:
+    parameters = []
+    for name, part in accounts["nuts"].draws.items():
+        axes = [labels.coords[dim] for dim in labels.dims[name]] if name in labels.dims else map(range, part.shape[2:])
+        for where in product(*axes):
+            parameters.append(f"{name}[{', '.join(map(str, where))}]" if where else name)
+    blank, dims = np.full(len(parameters), np.nan), ("sampler", "parameter")
+    variables = {
+        key: (dims, [account.statistics.get(key, blank) for account in accounts.values()])
+        for key in accounts["nuts"].statistics
     }
-    figures = {
-        "log_evidence": log_sum_exp(np.array(logs)) - np.log(runs),
-        "log_evidence_sd": np.std(logs, ddof=1),
-        "seconds": seconds,
-    }
-    return Run(equal, statistics, figures)
+    return xr.Dataset(variables, {"sampler": list(accounts), "parameter": parameters})
 
 
-def _run_nuts(model: RecognitionModel, evidence: Any, draws: int, seed: int) -> Run:
-    chains = run_nuts(path_model, evidence, seed, draws=draws)
-    last = [chains.draws[name][:, :, -1].reshape(*chains.diverging.shape, -1) for name in model.preset.layout]
-    states = np.concatenate(last, -1).astype(float)
-    by_parameter = np.moveaxis(states, -1, 0)
-    bulk = array_stats.ess(by_parameter, method="bulk")
-    statistics = {
-        "mean": states.mean((0, 1)),
-        "sd": states.std((0, 1)),
-        "mcse_mean": array_stats.mcse(by_parameter, method="mean"),
-        "mcse_sd": array_stats.mcse(by_parameter, method="sd"),
-        "r_hat": array_stats.rhat(by_parameter),
-        "ess_bulk": bulk,
-        "ess_tail": array_stats.ess(by_parameter, method="tail", prob=(0.05, 0.95)),
-        "ess_per_second": bulk / chains.seconds,
-    }
-    figures = {
-        "log_evidence": bridge_log_evidence(path_model, evidence, chains, seed),
-        "seconds": chains.seconds,
-        "divergences": chains.diverging.sum(),
-        "r_hat": statistics["r_hat"].max(),
-    }
-    return Run(states, statistics, figures)
-
-
-def _notes(name: str, row: list[Run]) -> list[str]:
-    notes, nuts = [], row[2]
-    if (nuts.draws.mean(1).std(0) > nuts.draws.std(1).mean(0)).any():
+def _notes(name: str, accounts: dict[str, Account]) -> list[str]:
+    notes, nuts = [], accounts["nuts"]
+    means, sds = nuts.moments.swapaxes(0, 1)
+    if (means.std(0) > sds.mean(0)).any():
         notes.append(f"{name}: the NUTS chains sit in different modes, so its means and evidence are not valid.")
     elif not nuts.figures["r_hat"] < CONVERGED:
         notes.append(f"{name}: NUTS has not converged (R-hat {nuts.figures['r_hat']:.3f}); ask for more draws.")
-    for sampler, run in zip(SAMPLERS[:2], row, strict=False):
-        if run.figures["log_evidence_sd"] > 1:
+    for sampler, account in accounts.items():
+        if account.figures.get("log_evidence_sd", 0) > 1:
             notes.append(
                 f"{name}: the {sampler} filter's log-evidence varies by over 1 nat, so it is probably too low."
             )
     return notes
-
-
-def _labels(model: RecognitionModel) -> list[str]:
-    labels = []
-    for name, shape in model.preset.layout.items():
-        for index in np.ndindex(shape):
-            where = ", ".join(str(model.coords[dim][at]) for dim, at in zip(DIMS.get(name, []), index, strict=True))
-            labels.append(f"{name}[{where}]" if where else name)
-    return labels

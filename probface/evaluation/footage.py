@@ -1,5 +1,7 @@
 """Recognition on GRID's full-rate clips: alone, joined end to end, side by side and slowed down."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -26,37 +28,36 @@ def enrol_grid(folder: Path, preset: str) -> tuple[Gallery, dict[str, list[np.nd
 def grid(request: Request) -> list[Table]:
     """A smoke test: backgrounds differ between talkers, and enrolment shares a session with the probe."""
     gallery, clips = enrol_grid(request.folder("grid"), request.model)
-    names, seed = gallery.names, request.seed
-    alone = {name: recognize(frames, gallery, seed=seed) for name, frames in clips.items()}
-    rows = [["talkers named", f"{sum(result.identity == name for name, result in alone.items())} of {len(names)}"]]
+    run = partial(recognize, gallery=gallery, seed=request.seed)
+    alone = {name: run(frames) for name, frames in clips.items()}
+    named = sum(result.identity == name for name, result in alone.items())
+    rows = [["talkers named", f"{named} of {len(clips)}"]]
     if request.model == "default":
-        joined = recognize([frame for frames in clips.values() for frame in frames], gallery, seed=seed)
-        right = (
-            joined.history.probabilities.values.reshape(len(names), -1, len(names))[
-                range(len(names)), :, range(len(names))
-            ]
-            > 0.5
-        )
-        rows.append(
-            [
-                "frames until a change of person is found, at most",
-                str(max(np.append(own, True).argmax() for own in right)),
-            ]
-        )
-        both = 0
-        for left, other in zip(names, np.roll(names, 1), strict=True):
-            result = recognize(map(np.hstack, zip(clips[left], clips[other], strict=True)), gallery, seed=seed)
-            both += {track.identity for track in result.tracks} == {left, other}
-        rows.append(["pairs side by side with both named", f"{both} of {len(names)}"])
-        rng = np.random.default_rng(seed)
+        rows.append(["frames until a change of person is found, at most", str(_longest_delay(run, clips))])
+        rows.append(["pairs side by side with both named", f"{_pairs_named(run, clips)} of {len(clips)}"])
+        rng = np.random.default_rng(request.seed)
         for label, noise in (("exactly", 0), ("with fresh noise", 1)):
-            moves = []
-            for name, frames in clips.items():
-                copies = (_noisy(frame, noise, rng) for frame in frames for _ in range(5))
-                slow = recognize(copies, gallery, seed=seed, fps=125)
-                moves.append(abs(_log_odds(slow) / _log_odds(alone[name]) - 1))
+            slowed = {
+                name: (_noisy(frame, noise, rng) for frame in np.repeat(own, 5, 0)) for name, own in clips.items()
+            }
+            moves = [abs(_log_odds(run(own, fps=125)) / _log_odds(alone[name]) - 1) for name, own in slowed.items()]
             rows.append([f"change in log-odds when each frame comes five times, {label}, at most", f"{max(moves):.1%}"])
     return [Table(f"GRID, {request.model}", ["figure", "value"], rows)]
+
+
+def _longest_delay(run: Callable[..., Recognition], clips: dict[str, list[np.ndarray]]) -> int:
+    """With all the clips joined end to end."""
+    probabilities = run([frame for frames in clips.values() for frame in frames]).history.probabilities.values
+    named = [own[:, person] > 0.5 for person, own in enumerate(np.split(probabilities, len(clips)))]
+    return int(max(np.append(own, True).argmax() for own in named))
+
+
+def _pairs_named(run: Callable[..., Recognition], clips: dict[str, list[np.ndarray]]) -> int:
+    both = 0
+    for left, right in zip(clips, np.roll(list(clips), 1), strict=True):
+        result = run(map(np.hstack, zip(clips[left], clips[right], strict=True)))
+        both += {track.identity for track in result.tracks} == {left, right}
+    return both
 
 
 def _log_odds(result: Recognition) -> float:

@@ -10,6 +10,7 @@ from probface.evaluation import (
     recognition_paper,
     robustness,
     steadiness,
+    web,
 )
 from probface.evaluation.report import Request, Table
 
@@ -26,9 +27,20 @@ PROTOCOLS: dict[str, Callable[[Request], list[Table]]] = {
     "vidtimit": identities.vidtimit,
     "london": identities.london,
     "open-set": identities.open_set,
+    "pointing04": identities.pointing04,
+    "lfw": web.lfw,
+    "cfp": web.cfp,
+    "cluster": web.cluster,
+    "groups": web.groups,
     "grid": footage.grid,
     "tables": recognition_paper.tables,
     "samplers": recognition_paper.samplers,
 }
 # The pictures that a protocol writes, so that they can be checked before it starts.
-PICTURES = {"figure2": "figure2-*.png", "figure3": "figure3-*.png", "open-set": "reliability.png"}
+PICTURES = {
+    "figure2": "figure2-*.png",
+    "figure3": "figure3-*.png",
+    "open-set": "reliability.png",
+    "lfw": "reliability-lfw.png",
+    "cfp": "reliability-cfp.png",
+}

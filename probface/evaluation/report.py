@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from probface.errors import ProbfaceError
 from probface.inference.scoring import bootstrap_mean
@@ -51,4 +52,14 @@ def _cell(value: Any) -> str:
 def interval(values: Any, groups: Any = None, scale: float = 100, digits: int = 1) -> str:
     """A mean with its 95% bootstrap interval, over groups or else over the values."""
     mean, low, high = scale * np.array(bootstrap_mean(values, range(len(values)) if groups is None else groups))
+    return f"{mean:.{digits}f} ({low:.{digits}f}-{high:.{digits}f})"
+
+
+def share(flags: ArrayLike, groups: Sequence[object] | None = None, digits: int = 1) -> str:
+    """A share in %. If no case differs the bootstrap says nothing, so the interval is the binomial one, over groups."""
+    flags = np.asarray(flags, bool)
+    if flags.any() and not flags.all():
+        return interval(flags, groups, digits=digits)
+    room = 100 * (1 - 0.05 ** (1 / len(flags if groups is None else set(groups))))
+    mean, low, high = (100, 100 - room, 100) if flags.all() else (0, 0, room)
     return f"{mean:.{digits}f} ({low:.{digits}f}-{high:.{digits}f})"

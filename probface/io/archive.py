@@ -19,8 +19,8 @@ from probface.errors import ProbfaceError
 from probface.io.files import PathLike, naming
 from probface.io.outputs import replacing
 
-FORMAT_VERSION = 2
-SHIPPED = ("accurate", "default", "finder", "paper", "recogniser")
+FORMAT_VERSION = 3
+SHIPPED = ("accurate", "default", "embedding", "finder", "paper", "recogniser")
 MAX_UNPACKED = 2**29
 DAMAGE = (ValueError, KeyError, IndexError, TypeError, EOFError, NotImplementedError, BadZipFile, zlib.error)
 

@@ -28,22 +28,25 @@ class Recording(NamedTuple):
         return [int(name) / DEFAULT_FPS for name in names] if is_numbered else None
 
 
-def read_people(folder: PathLike, patterns: Sequence[str]) -> list[Recording]:
+def read_people(folder: PathLike, patterns: Sequence[str], photos: str = "") -> list[Recording]:
     """Every recording; the first pattern that matches its path within the folder captures the person.
 
-    Images in ``person/clip/`` or ``person/session/clip/`` are a clip's frames; others are stills.
+    Images in ``person/clip/`` or ``person/session/clip/`` are a clip's frames; others, and those whose path
+    matches ``photos``, are stills.
     """
     folder = Path(folder)
     paths = {path for path in list_files(folder, "**/*") if path.suffix.lower() in VIDEO_SUFFIXES}
     for image in list_images(folder, "**/*"):
-        is_frame = len(image.relative_to(folder).parts) > 2
+        relative = image.relative_to(folder)
+        is_frame = len(relative.parts) > 2 and not re.fullmatch(photos, relative.as_posix())
         paths.add(image.parent if is_frame else image)
     recordings = []
     for path in sorted(paths, key=natural_key):
         relative = path.relative_to(folder)
         matches = (re.fullmatch(pattern, relative.as_posix()) for pattern in patterns)
         if match := next(filter(None, matches), None):
-            session = relative.parent if len(relative.parts) > 2 else relative
+            is_nested = len(relative.parts) > 2 and not re.fullmatch(photos, relative.as_posix())
+            session = relative.parent if is_nested else relative
             recordings.append(Recording(match[1], session.as_posix(), path))
     if not recordings:
         raise ProbfaceError(f"{folder}: holds no people; it needs a folder of stills or clips for each person")

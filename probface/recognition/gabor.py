@@ -1,7 +1,7 @@
 """Gabor jets (Matsui et al. 2006, eq. 1) on a small grid round each of a face's points."""
 
-from functools import cache, reduce
-from typing import Any, NamedTuple
+from functools import cache
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 
 from probface.alignment.result import Alignment
 from probface.errors import ProbfaceError
+from probface.inference.arrays import Numbers
 from probface.inference.geometry import Similarity, crop_frame, fit_similarity
 from probface.inference.runtime import compiled
 from probface.io.crops import cut
@@ -25,6 +26,10 @@ FEATURES = "gabor-5x8-eyes32-reach32"
 # Eye and mouth corners and the mid-line, in the 68-point markup, and where a window puts them.
 NINE_POINTS = (36, 39, 42, 45, 48, 54, 27, 33, 51)
 LAYOUT = np.array([(-22, -15), (-10, -15), (10, -15), (22, -15), (-14, 18), (14, 18), (0, -16), (0, 9), (0, 16)], float)
+
+
+# Where the mean mesh then lies in a window: its size, and its centre.
+MESH_IN_WINDOW = Similarity(70.99 + 0j, 7.63j)
 
 
 class Window(NamedTuple):
@@ -91,26 +96,5 @@ def jet_grids(
     return jets.transpose(3, 5, 2, 0, 4, 1).reshape(len(points), grid, grid, *JET)
 
 
-def unit(vectors: Any, axis: int | tuple[int, ...] = -1) -> Any:
+def unit(vectors: Numbers, axis: int | tuple[int, ...] = -1) -> Numbers:
     return vectors / ((vectors**2).sum(axis, keepdims=True) + 1e-12) ** 0.5
-
-
-def move_points(pose: Any, points: Any) -> Any:
-    """Eq. 6, for a pose ``(scale - 1, roll, x, y)`` about the window's middle."""
-    xp = pose.__array_namespace__()
-    scale, roll, x, y = (pose[..., index, None] for index in range(4))
-    a, b = (1 + scale) * xp.cos(roll), (1 + scale) * xp.sin(roll)
-    return xp.stack([a * points[..., 0] - b * points[..., 1] + x, b * points[..., 0] + a * points[..., 1] + y], -1)
-
-
-def sum_maps(maps: Float[Array, "hypotheses points rows columns *channels"], owner: Array, offsets: Array) -> Array:
-    """The sum over points of one hypothesis's maps, each read bilinearly at an offset from its middle."""
-    points, grid = maps.shape[1:3]
-    place = jnp.clip(offsets + (grid - 1) / 2, 0, grid - 1.001)
-    whole = jnp.floor(place)
-    x, y = (place - whole).T.reshape(2, points, *[1] * (maps.ndim - 4))
-    index = ((owner * points + jnp.arange(points)) * grid + whole[:, 1].astype(int)) * grid + whole[:, 0].astype(int)
-    flat = maps.reshape(-1, *maps.shape[4:])
-    a, b, c, d = (flat.at[index + shift].get(mode="clip") for shift in (0, 1, grid, grid + 1))
-    # Unrolled, the sum fuses with the gathers; as an array reduction it runs three times slower.
-    return reduce(jnp.add, (1 - y) * (a + x * (b - a)) + y * (c + x * (d - c)))

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,48 +16,27 @@ from probface.alignment.result import Alignment
 from probface.errors import ProbfaceError, ProbfaceWarning, check_choice
 from probface.io import archive
 from probface.io.files import PathLike
-from probface.io.images import ImageLike, list_images, read_image
+from probface.io.images import ImageLike
 from probface.io.names import check_name, find_name, lookalikes
 from probface.io.outputs import check_output, locked
-from probface.io.video import VideoLike, is_still, read_frames
-from probface.recognition import gabor
-from probface.recognition.quality import still_faults
-from probface.tracking.tracker import Tracker
+from probface.io.video import VideoLike, is_still
+from probface.recognition import enrolment, gabor
+from probface.recognition.embedder import shipped_embedder
+from probface.recognition.features import (
+    POINTS,
+    Embedding,
+    Sighting,
+    Stills,
+    as_embedding,
+    join,
+    lacking,
+    network_of,
+    sight,
+)
+from probface.recognition.identity.people import People, summarise
+from probface.recognition.identity.recogniser import Recogniser, check_networks
 
-POINTS = {
-    "default": (*gabor.NINE_POINTS, 17, 19, 21, 22, 24, 26, 31, 35, 29, 8, 57),
-    "paper": gabor.NINE_POINTS,
-}
-MAX_PEOPLE, CLIP_STILLS, FOLDER_STILLS = 10_000, 8, 32
-
-# A user's own face descriptor: from an image's pixels and one face in it to a vector.
-Embedding = Callable[[np.ndarray, Alignment], ArrayLike]
-
-
-class Stills(NamedTuple):
-    """What is kept of a person's stills. Templates are derived from it, so retraining leaves it valid."""
-
-    points: np.ndarray  # (stills, points, 2), in the window
-    jets: np.ndarray  # (stills, points, resolutions, 16)
-    embeddings: np.ndarray  # (stills, size); the size is 0 without an embedding function
-
-
-def embed(embedding: Embedding | None, pixels: np.ndarray, face: Alignment) -> np.ndarray:
-    if embedding is None:
-        return np.zeros(0, np.float32)
-    vector = np.asarray(embedding(pixels, face), np.float32).ravel()
-    if not (np.isfinite(vector).all() and vector.any()):
-        raise ProbfaceError("the embedding function must return a finite vector that is not zero")
-    return vector / np.linalg.norm(vector)
-
-
-def describe(window: gabor.Window, embedding: np.ndarray) -> Stills:
-    jets = np.asarray(gabor.jet_grids(window.pixels, window.points, 0))[:, 0, 0]
-    return Stills(window.points[None], jets[None], embedding[None])
-
-
-def join(parts: Iterable[Stills]) -> Stills:
-    return Stills(*map(np.concatenate, zip(*parts, strict=True)))
+MAX_PEOPLE = 10_000
 
 
 class Gallery:
@@ -66,19 +44,24 @@ class Gallery:
 
     Args:
         preset: ``"default"``, or ``"paper"`` for the paper's nine-point model.
-        embedding: a function ``(pixels, face) -> vector`` to use as a further observation.
+        embedding: further features: a function ``(pixels, face) -> vector``, an ONNX model or a trained network.
         aligner: finds the points; it needs the 68-point markup.
     """
 
     def __init__(
-        self, preset: str = "default", embedding: Embedding | None = None, aligner: Aligner | PathLike = "default"
+        self,
+        preset: str = "default",
+        embedding: Embedding | PathLike | None = None,
+        aligner: Aligner | PathLike = "default",
     ) -> None:
         check_choice("preset", preset, POINTS)
         if embedding and preset == "paper":
             raise ProbfaceError("an embedding needs the default preset")
-        self.preset, self.embedding, self.aligner = preset, embedding, aligner
+        self.preset, self.embedding, self.aligner = preset, as_embedding(embedding), aligner
+        self.network = network_of(self.embedding)  # behind ``embeddings``, also when the file is opened without it
         self.people: dict[str, Stills] = {}
         self._digests: dict[Path, bytes] = {}  # of each file, when this gallery last read or wrote it
+        self._summary: tuple[list[object], People] | None = None  # with what it was made from
 
     def __repr__(self) -> str:
         shown = ", ".join(map(repr, self.names[:6])) + (", ..." if len(self) > 6 else "")
@@ -94,28 +77,74 @@ class Gallery:
     def names(self) -> list[str]:
         return list(self.people)
 
-    def enroll(self, name: str, images: ImageLike | VideoLike, box: ArrayLike | None = None) -> None:
+    def enroll(
+        self, name: str, images: ImageLike | VideoLike, box: ArrayLike | None = None, *, check: bool = True
+    ) -> None:
         """Add stills, or a few frames spread over a clip, to a person. On an error nothing is added.
 
-        ``box = (x, y, width, height)`` chooses the face where there are several.
+        Args:
+            box: ``(x, y, width, height)`` chooses the face where there are several.
+            check: refuse pictures that, with those already under this name, clearly show two people.
         """
         name = self._entry_for(name)
         aligner = as_aligner(self.aligner)
         sources = [images] if isinstance(images, str | os.PathLike) or is_still(images) else images
-        stills = []
+        stills, labels = [], []
         for number, source in enumerate(sources, 1):  # type: ignore[arg-type]
             label = os.fspath(source) if isinstance(source, str | os.PathLike) else f"image {number} of {name}"
-            read = _still_face if is_still(source) or os.path.isdir(label) else _clip_faces
-            for pixels, face in read(aligner, source, label, box):  # type: ignore[arg-type]
-                window = gabor.cut_window(pixels, face, POINTS[self.preset])
-                stills.append(describe(window, embed(self.embedding, pixels, face)))
+            is_clip = not (is_still(source) or os.path.isdir(label))
+            read = enrolment.clip_faces if is_clip else enrolment.still_faces
+            first = len(stills)
+            for picture in read(aligner, source, label, box):  # type: ignore[arg-type]
+                stills.append(self.sight(picture.pixels, picture.face).stills)
+                labels.append(picture.label)
+            if check and is_clip:
+                self._check_one_person(name, join(stills[first:]), labels[first:], enrolment.APART_IN_A_CLIP)
         if not stills:
             raise ProbfaceError(f"no image was given for {name!r}")
-        self.add(name, join(stills))
+        self.add(name, join(stills), check=check, labels=labels)
 
-    def add(self, name: str, stills: Stills) -> None:
+    def sight(self, pixels: np.ndarray, face: Alignment) -> Sighting:
+        """A face's features, as this gallery keeps them."""
+        sighting = sight(pixels, face, self.preset, self.embedding)
+        if self.people and sighting.stills.embeddings.shape[1] != self._embedding_size:
+            named = f": '{self.network}'" if self.network else ""
+            raise ProbfaceError(f"the gallery needs the embedding function that it was built with (embedding=){named}")
+        return sighting
+
+    def summary(self, recogniser: Recogniser) -> People:
+        """Everyone's stills, summed up for the identity model. It is kept until either changes."""
+        sources = [recogniser, *self.people.values()]
+        if self._summary is None or list(map(id, sources)) != list(map(id, self._summary[0])):
+            check_networks(recogniser, self._networks, self._embedding_size)
+            self._summary = sources, summarise(recogniser, list(self.people.values()))
+        return self._summary[1]
+
+    @property
+    def _embedding_size(self) -> int:
+        return next(iter(self.people.values())).embeddings.shape[1]
+
+    @property
+    def _networks(self) -> dict[str, str | None]:
+        return {"learned": shipped_embedder().network if self.preset == "default" else None, "embeddings": self.network}
+
+    def _check_one_person(self, name: str, stills: Stills, labels: list[str], apart: float) -> None:
+        if self.preset == "default" and len(odd := enrolment.odd_ones_out(stills, apart)):
+            other = next(label for index, label in enumerate(labels) if index not in odd)
+            raise ProbfaceError(
+                f"{name!r} would be two people: {labels[odd[0]]} shows someone else than {other}; "
+                "leave one of them out, or pass check=False (--no-check) if they are one person"
+            )
+
+    def add(self, name: str, stills: Stills, *, check: bool = False, labels: list[str] | None = None) -> None:
         """Add features that were extracted before, such as another gallery's ``people[name]``."""
-        self._store(self._entry_for(name), stills)
+        name = self._entry_for(name)
+        if check:
+            earlier = [self.people[name]] if name in self.people else []
+            known = ["a still enrolled before"] * sum(len(own.jets) for own in earlier)
+            new = labels or ["a new still"] * len(stills.jets)
+            self._check_one_person(name, join([stills, *earlier]), new + known, enrolment.APART_IN_PHOTOS)
+        self._store(name, stills)
 
     def _entry_for(self, name: str) -> str:
         """The spelling under which this person is kept, or will be."""
@@ -137,6 +166,7 @@ class Gallery:
         if known is None:
             raise ProbfaceError(f"{name!r} is not in the gallery")
         del self.people[known]
+        self._summary = None
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the gallery atomically; a new file is readable by its owner alone.
@@ -146,7 +176,7 @@ class Gallery:
         check_output(path, "gallery", overwrite=overwrite)
         arrays = join(self.people.values())._asdict() if self.people else {}
         arrays["counts"] = np.array([len(stills.points) for stills in self.people.values()], int)
-        metadata = {"preset": self.preset, "features": gabor.FEATURES, "names": self.names}
+        metadata = {"preset": self.preset, "features": gabor.FEATURES, "names": self.names, "networks": self._networks}
         file = Path(path).resolve()
         with locked(path):
             seen = self._digests.get(file)
@@ -159,12 +189,16 @@ class Gallery:
 
     @classmethod
     def load(
-        cls, path: PathLike, embedding: Embedding | None = None, aligner: Aligner | PathLike = "default"
+        cls, path: PathLike, embedding: Embedding | PathLike | None = None, aligner: Aligner | PathLike = "default"
     ) -> Gallery:
         digest = archive.digest(path)  # first, so that a change while we read counts as a later one
         with archive.load(path, "gallery") as (arrays, metadata):
             gabor.check_features(path, metadata["features"])
             gallery = cls(metadata["preset"], embedding, aligner)
+            if metadata["format_version"] < 3:
+                arrays |= lacking(int(arrays["counts"].sum()), gallery.preset)
+            else:
+                gallery._adopt_networks(path, metadata["networks"])
             ends = np.cumsum(arrays["counts"])
             for name, start, end in zip(metadata["names"], ends - arrays["counts"], ends, strict=True):
                 # Copies, so that removing a person frees every trace of them.
@@ -176,12 +210,18 @@ class Gallery:
             warnings.warn(f"{path}: two names look alike; if they are one person, {merge}", ProbfaceWarning, 2)
         return gallery
 
+    def _adopt_networks(self, path: PathLike, stored: dict[str, str | None]) -> None:
+        for block, ours in self._networks.items():
+            if ours and stored[block] not in (None, ours):
+                raise ProbfaceError(f"{path}: was built with the network '{stored[block]}', not '{ours}'")
+        self.network = stored["embeddings"] or self.network
+
     @classmethod
     @contextmanager
     def edit(
         cls,
         path: PathLike,
-        embedding: Embedding | None = None,
+        embedding: Embedding | PathLike | None = None,
         aligner: Aligner | PathLike = "default",
         *,
         preset: str | None = None,
@@ -196,53 +236,3 @@ class Gallery:
                 raise ProbfaceError(f"{path}: has the preset '{gallery.preset}', not '{preset}'")
             yield gallery
             gallery.save(path, overwrite=overwrite)
-
-
-def _several(label: str, faces: list[Alignment]) -> ProbfaceError:
-    boxes = " or ".join(",".join(f"{value:.0f}" for value in face.box) for face in faces[:5])
-    return ProbfaceError(f"{label}: shows {len(faces)} faces; crop it, or choose one with box= (--box) {boxes}")
-
-
-def _still_face(
-    aligner: Aligner, source: ImageLike, label: str, box: ArrayLike | None
-) -> Iterator[tuple[np.ndarray, Alignment]]:
-    if os.path.isdir(label):  # its images may be separate photos, so each stands alone
-        paths = list_images(label)
-        for index in np.linspace(0, len(paths) - 1, min(len(paths), FOLDER_STILLS)).round().astype(int):
-            yield from _still_face(aligner, paths[index], str(paths[index]), box)
-        return
-    pixels = read_image(source)
-    faces = aligner.search(pixels) if box is None else [aligner.fit(pixels, box)]
-    if len(faces) > 1:
-        raise _several(label, faces)
-    if not faces or faces[0].confidence < 0.5:
-        raise ProbfaceError(f"{label}: no face was found" + ("" if box is None else " in the box"))
-    if faults := _faults(pixels, faces[0]):
-        warnings.warn(f"{label}: is a poor still: {', '.join(faults)}", ProbfaceWarning, stacklevel=3)
-    yield pixels, faces[0]
-
-
-def _clip_faces(
-    aligner: Aligner, source: VideoLike, label: str, box: ArrayLike | None
-) -> Iterator[tuple[np.ndarray, Alignment]]:
-    """Evenly spaced frames of a clip of unknown length, without the poor ones if any are good."""
-    tracker, kept, stride, seen = Tracker(aligner, box), [], 1, 0
-    for frame in read_frames(source):
-        faces = list(tracker.step(frame).values())
-        if len(faces) > 1:
-            raise _several(f"{label} at {frame.time:.2f} s", faces)
-        if faces and seen % stride == 0:
-            kept.append((frame.pixels, faces[0]))
-            if len(kept) == 2 * CLIP_STILLS:
-                kept, stride = kept[::2], 2 * stride
-        seen += len(faces)
-    if not kept:
-        raise ProbfaceError(f"{label}: no face was found")
-    good = [still for still in kept if not _faults(*still)]
-    if not good:
-        warnings.warn(f"{label}: is a poor clip: {', '.join(_faults(*kept[0]))}", ProbfaceWarning, stacklevel=3)
-    yield from good or kept
-
-
-def _faults(pixels: np.ndarray, face: Alignment) -> list[str]:
-    return still_faults(gabor.cut_window(pixels, face, gabor.NINE_POINTS), face)

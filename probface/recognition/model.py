@@ -1,56 +1,41 @@
 """The recognition model as an object that users can change, simulate and build on."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import PyTree
 from numpy.typing import ArrayLike
 
 from probface.alignment.aligner import as_aligner
 from probface.errors import ProbfaceError, check_choice
-from probface.inference.particles import Dynamics
-from probface.inference.runtime import check_count, check_seed
+from probface.inference.runtime import check_count
+from probface.inference.seeds import Seed, as_number
+from probface.inference.state_space import Data, Path, StateSpaceModel
 from probface.io.files import PathLike
+from probface.io.names import find_name
 from probface.io.video import DEFAULT_FPS, VideoLike, read_frames
-from probface.recognition import gabor, paper, whitened
-from probface.recognition.gallery import POINTS, Gallery
-from probface.recognition.preset import Preset, Sighting, sight, state_size, unpack
+from probface.recognition.following import Preset, Seen
+from probface.recognition.gallery import Gallery
+from probface.recognition.identity import model as identity
+from probface.recognition.identity.preset import Default
+from probface.recognition.identity.recogniser import Recogniser, as_recogniser
+from probface.recognition.paper import model as paper
+from probface.recognition.paper.frames import templates
+from probface.recognition.paper.preset import Paper
 from probface.tracking.track import follow_one
 from probface.tracking.tracker import Tracker
 
 MAX_FRAMES = 1000
-# The aligner's pose sd on a clear face, for simulations, which have no image.
-TYPICAL_POSE_SD = np.array([0.015, 0.012, 0.4, 0.4], np.float32)
 
-Clip = list[tuple[float, Sighting]]
-
-
-class Evidence(NamedTuple):
-    """A short clip as one identity's model sees it. Every array's first axis is the frame."""
-
-    dynamics: Dynamics
-    data: paper.Data | whitened.Data
-
-
-def path_model(evidence: Evidence) -> dict[str, Any]:
-    """The state-space model in NumPyro, on the filter's own transition and likelihood."""
-    import numpyro
-    from numpyro.contrib.control_flow import scan
-    from numpyro.distributions import Normal
-
-    preset: Any = paper.Paper if isinstance(evidence.data, paper.Data) else whitened.Whitened
-
-    def frame(previous: jax.Array, now: Evidence) -> tuple[jax.Array, dict[str, Any]]:
-        means, sds = unpack(preset.layout, now.dynamics.mean(previous)), unpack(preset.layout, now.dynamics.sd)
-        parts = {name: numpyro.sample(name, Normal(means[name], sds[name]).to_event()) for name in preset.layout}
-        state = jnp.concatenate([jnp.ravel(part) for part in parts.values()])
-        numpyro.factor("jets", preset.log_likelihood(state, 0, now.data))
-        return state, parts
-
-    return scan(frame, jnp.zeros(state_size(preset.layout)), evidence)[1]
+Clip = list[Seen]
+# Names or None (for unknown) to weights, or one weight for each name in the gallery's order.
+Prior = Mapping[str | None, float] | Sequence[float]
+Priors = TypeVar("Priors", paper.Priors, identity.Priors)
 
 
 class RecognitionModel:
@@ -58,38 +43,66 @@ class RecognitionModel:
 
     Args:
         gallery: the people, as they are now; its preset chooses the model.
-        recogniser: the default preset's whitening and calibration: the shipped one or a path.
+        recogniser: the default preset's fitted variances: the shipped ones or a path.
         priors: any field of the preset's ``Priors``, such as ``unknown=0.9`` or ``beta=100``.
+
+    Attributes:
+        state_space: the ``StateSpaceModel``. Assign another to it, and ``recognize`` and ``compare`` run that one.
     """
 
     def __init__(
-        self, gallery: Gallery, recogniser: PathLike | whitened.Recogniser = "recogniser", **priors: Any
+        self, gallery: Gallery, recogniser: PathLike | Recogniser = "recogniser", **priors: float | Sequence[float]
     ) -> None:
         if not len(gallery):
             raise ProbfaceError("the gallery is empty; enroll someone first")
-        self.gallery, self.names, people = gallery, gallery.names, list(gallery.people.values())
-        self.recogniser = "unsaved" if isinstance(recogniser, whitened.Recogniser) else str(recogniser)
+        self.gallery, self.names = gallery, gallery.names
+        self.recogniser = "unsaved" if isinstance(recogniser, Recogniser) else str(recogniser)
         self.preset: Preset
+        self.priors: paper.Priors | identity.Priors
         if gallery.preset == "paper":
-            self.preset = paper.Paper(people, _changed(paper.Priors(), priors))
+            self.priors, people = _changed(paper.Priors(), priors), list(gallery.people.values())
+            self.preset = Paper(people, templates(people, self.priors.deformation_sd), self.priors)
         else:
-            if not isinstance(recogniser, whitened.Recogniser):
-                recogniser = whitened.load_recogniser(recogniser)
-            self.preset = whitened.Whitened(people, _changed(whitened.Priors(), priors), recogniser)
+            self.priors, recogniser = _changed(identity.Priors(), priors), as_recogniser(recogniser)
+            if not self.priors.unknown < 1:
+                raise ProbfaceError(f"unknown is a probability below 1, not {self.priors.unknown!r}")
+            self.preset = Default(gallery.summary(recogniser), recogniser, self.priors)
+        self.state_space = _compiled_once(self.priors)
 
     def __repr__(self) -> str:
-        return f"RecognitionModel({self.gallery.preset!r}, {len(self.names)} people, {self.preset.priors})"
+        return f"RecognitionModel({self.gallery.preset!r}, {len(self.names)} people, {self.priors})"
+
+    def state_space_with(self, **priors: ArrayLike) -> StateSpaceModel:
+        """The preset's model under other priors, which may be traced, as ``particle_mcmc`` needs."""
+        for name in priors:
+            check_choice("a prior", name, self.priors._fields)
+        return _state_space(self.priors._replace(**priors))  # type: ignore[arg-type]
 
     def index(self, name: str) -> int:
-        if name not in self.names:
+        known = find_name(name, self.names)
+        if known is None:
             raise ProbfaceError(f"{name!r} is not in the gallery")
-        return self.names.index(name)
+        return self.names.index(known)
 
-    def sight(self, pixels: np.ndarray, face: Any) -> Sighting:
-        sighting = sight(pixels, face, self.gallery.preset, self.gallery.embedding)
-        if len(sighting.embedding) != next(iter(self.gallery.people.values())).embeddings.shape[1]:
-            raise ProbfaceError("the gallery needs the embedding function that it was built with (embedding=)")
-        return sighting
+    def prior(self, weights: Prior | None = None) -> np.ndarray:
+        """The probability of each name and, last, of nobody enrolled."""
+        unknown = self.priors.unknown if isinstance(self.priors, identity.Priors) else 0.0
+        if isinstance(weights, Mapping):
+            by_name = {name and (find_name(name, self.names) or name): weight for name, weight in weights.items()}
+            if odd := set(self.names) ^ (by_name.keys() - {None}):
+                raise ProbfaceError(
+                    f"prior needs a weight for each enrolled name and no other; see {min(odd, key=str)!r}"
+                )
+            if None in by_name:
+                if self.gallery.preset == "paper":
+                    raise ProbfaceError("the paper preset has no unknown person to give a prior to")
+                unknown = by_name[None] / (sum(by_name.values()) or 1)
+            weights = [by_name[name] for name in self.names]
+        named = np.ones(len(self.names)) if weights is None else np.asarray(weights, float)
+        is_valid = (named >= 0).all() and 0 < named.sum() < np.inf and unknown >= 0
+        if named.shape != (len(self.names),) or not is_valid:
+            raise ProbfaceError(f"prior needs {len(self.names)} weights that are not negative, and not all zero")
+        return np.append((1 - unknown) * named / named.sum(), unknown)
 
     def watch(
         self,
@@ -102,65 +115,32 @@ class RecognitionModel:
     ) -> Clip:
         """The first so many frames that show one face, each with its time."""
         steps = follow_one(read_frames(video, fps, times), Tracker(as_aligner(self.gallery.aligner), box))
-        seen = ((frame.time, self.sight(frame.pixels, face)) for frame, face in steps if face)
+        seen = (Seen(frame.time, self.gallery.sight(frame.pixels, face)) for frame, face in steps if face)
         clip = list(islice(seen, check_count("frames", frames, 1, MAX_FRAMES)))
         if not clip:
             raise ProbfaceError("no face was found in the video")
         return clip
 
-    def evidence(self, clip: Clip, identity: str) -> Evidence:
-        """The data for ``numpyro_model`` and ``log_density``."""
-        rows, before = [], None
-        for time, sighting in clip:
-            initial, later = self.preset.dynamics(0 if before is None else time - before, sighting.pose_sd)
-            data = self.preset.data(self.preset.features(sighting), sighting, np.array([self.index(identity)]))
-            rows.append(Evidence(initial if before is None else later, data))
-            before = time
-        return jax.tree.map(lambda *parts: jnp.stack(parts), *rows)
+    def evidence(self, clip: Clip, identity: str) -> Data:
+        """The data for ``state_space``, given that the clip shows this person throughout."""
+        index = self.index(identity)
+        frames = [self.preset.frame(index, before, now) for before, now in zip([None, *clip], clip, strict=False)]
+        return jax.tree.map(lambda *parts: np.stack(parts), *frames)
 
-    @staticmethod
-    def numpyro_model(evidence: Evidence) -> dict[str, Any]:
+    def numpyro_model(self, evidence: Data) -> Path:
         """Sample each part of the state at a site of its name, shaped ``(frames, ...)``, and return them."""
-        return path_model(evidence)
+        return self.state_space.numpyro_model(jax.tree.map(jnp.asarray, evidence))
 
-    def log_density(self, path: Mapping[str, ArrayLike], evidence: Evidence) -> jax.Array:
+    def log_density(self, path: Mapping[str, ArrayLike], evidence: Data) -> jax.Array:
         """The joint log density of a path of states and the clip."""
-        from numpyro.infer.util import log_density
+        return self.state_space.log_density(path, jax.tree.map(jnp.asarray, evidence))  # type: ignore[arg-type]
 
-        return log_density(path_model, (evidence,), {}, {name: jnp.asarray(path[name]) for name in self.preset.layout})[
-            0
-        ]
-
-    def simulate(
-        self, identity: str, frames: int = 25, seed: int = 0, fps: float = DEFAULT_FPS
-    ) -> dict[str, np.ndarray]:
-        """A path from the prior: the state's parts, the ``points`` that they give and the ``jets`` seen there."""
-        rng, index = np.random.default_rng(check_seed(seed)), self.index(identity)
-        initial, later = self.preset.dynamics(1 / fps, TYPICAL_POSE_SD)
-        states = np.zeros((check_count("frames", frames, 1, 100 * MAX_FRAMES), len(initial.sd)))
-        for frame in range(frames):
-            dynamics = later if frame else initial
-            states[frame] = rng.normal(dynamics.mean(states[frame - 1]), dynamics.sd)
-        points = self.preset.points(states, self.gallery.people[identity].points[0], index)
-        jets = np.array([self.preset.simulate_jets(state, index, rng) for state in states])
-        return {**unpack(self.preset.layout, states), "points": points, "jets": jets}
-
-    @property
-    def coords(self) -> dict[str, Any]:
-        return {
-            "pose_parameter": ["scale", "roll", "x", "y"],
-            "resolution": np.arange(gabor.RESOLUTIONS),
-            "point": list(POINTS[self.gallery.preset]),
-            "axis": ["x", "y"],
-        }
-
-
-DIMS = {
-    "pose": ["pose_parameter"],
-    "log_beta": ["resolution"],
-    "deformation": ["point", "axis"],
-    "points": ["point", "axis"],
-}
+    def simulate(self, identity: str, frames: int = 25, seed: Seed = 0, fps: float = DEFAULT_FPS) -> dict[str, PyTree]:
+        """A path from the prior, by name, and the ``evidence`` that it gives, which every sampler reads."""
+        check_count("frames", frames, 1, 100 * MAX_FRAMES)
+        if not 0 < fps < np.inf:
+            raise ProbfaceError(f"fps must be positive, not {fps!r}")
+        return self.preset.simulate(self.state_space, self.index(identity), frames, fps, as_number(seed))
 
 
 def as_model(gallery: Gallery | PathLike, model: RecognitionModel | PathLike | None) -> RecognitionModel:
@@ -172,11 +152,21 @@ def as_model(gallery: Gallery | PathLike, model: RecognitionModel | PathLike | N
     return model
 
 
-def _changed(defaults: Any, changes: Mapping[str, Any]) -> Any:
+def _state_space(priors: paper.Priors | identity.Priors) -> StateSpaceModel:
+    return paper.state_space(priors) if isinstance(priors, paper.Priors) else identity.state_space(priors)
+
+
+# The same functions for the same priors, so that JAX finds their compiled code again.
+_compiled_once = lru_cache(maxsize=32, typed=True)(_state_space)
+
+
+def _changed(defaults: Priors, changes: Mapping[str, float | Sequence[float]]) -> Priors:
+    plain = {}
     for name, value in changes.items():
         check_choice("a prior", name, defaults._fields)
         values = np.asarray(value, float)
-        fits = values.shape == np.shape(getattr(defaults, name))
-        if not (fits and np.isfinite(values).all() and (values >= 0 if name == "unknown" else values > 0).all()):
+        in_range = values >= 0 if name == "unknown" else values > 0
+        if values.shape != np.shape(getattr(defaults, name)) or not (np.isfinite(values) & in_range).all():
             raise ProbfaceError(f"{name} must be positive and shaped like {getattr(defaults, name)}, not {value!r}")
-    return defaults._replace(**changes)
+        plain[name] = tuple(values.tolist()) if values.ndim else values.item()
+    return defaults._replace(**plain)

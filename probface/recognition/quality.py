@@ -7,7 +7,7 @@ from probface.recognition.gabor import Window
 
 # In the window's pixels: how far the nose's tip is off centre, and the inner landmarks' sd.
 TURNED, UNCLEAR = 7.0, 1.5
-LEAST_CLARITY = 0.05
+COVARIATES = ("small", "turned", "unclear", "eyes hidden", "blurred", "faint")
 
 
 def _turn_and_sd(window: Window, face: Alignment) -> tuple[float, float]:
@@ -16,10 +16,16 @@ def _turn_and_sd(window: Window, face: Alignment) -> tuple[float, float]:
     return abs(tip - (left + right) / 2), sd / abs(window.to_image.factor)
 
 
-def clarity(window: Window, face: Alignment) -> float:
-    """1 for a clear, near-frontal face, falling towards 0 where a poor match would prove nothing."""
+def covariates(window: Window, face: Alignment, jets: np.ndarray, learned: np.ndarray) -> np.ndarray:
+    """What a picture's noise is predicted from. Each is near 0 in an ordinary picture, and grows in a poor one."""
     turn, sd = _turn_and_sd(window, face)
-    return float(np.clip(3 - 2 * max(turn / TURNED, sd / UNCLEAR), LEAST_CLARITY, 1))
+    pixel = abs(window.to_image.factor)
+    eyes_sd = np.sqrt(np.trace(face.covariance[36:48], axis1=1, axis2=2).mean() / 2) / pixel
+    finest, *_, coarsest = np.log((jets**2).sum((0, 2)) + 1e-6)
+    length = np.sqrt((learned**2).mean())
+    return np.array(
+        [max(0, -np.log(pixel)), turn / TURNED, np.log(sd), np.log(eyes_sd), (coarsest - finest) / 4, -np.log(length)]
+    )
 
 
 def still_faults(window: Window, face: Alignment) -> list[str]:

@@ -10,21 +10,26 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from probface.errors import ProbfaceError
-from probface.inference.filter import Diagnostics, draw, weighted
 from probface.inference.geometry import crop_frame
-from probface.inference.runtime import check_count, check_seed
+from probface.inference.labels import POSED
+from probface.inference.runtime import check_count, check_total
+from probface.inference.seeds import Seed, as_number, generator
+from probface.inference.sharing import Figures
 from probface.io.files import PathLike
 from probface.io.names import show_name
 from probface.io.video import VideoLike, redraw
 from probface.recognition import gabor
-from probface.recognition.follower import Cloud
-from probface.recognition.model import DIMS
-from probface.recognition.preset import unpack
-from probface.recognition.timeline import Segment, Snapshot, Timeline
+from probface.recognition.answers import describe
+from probface.recognition.features import POINTS
+from probface.recognition.following import Following, Preset
+from probface.recognition.timeline import Segment, Timeline
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from xarray import Dataset, DataTree
+
+MAX_DRAWS = 1_000_000
+LABELS = POSED.plus({"log_beta": ["resolution"], "deformation": ["point", "axis"], "points": ["point", "axis"]})
 
 
 class Recognition:
@@ -38,60 +43,53 @@ class Recognition:
         segments: who is on screen when, over all tracks.
     """
 
-    def __init__(self, timelines: Sequence[Timeline], time: np.ndarray) -> None:
-        self._timelines, self.time, self.model = timelines, time, timelines[0].model
-        self.segments: list[Segment] = sorted(
-            (segment for timeline in timelines for segment in timeline.segments), key=lambda segment: segment.start
-        )
+    def __init__(
+        self,
+        timelines: Sequence[Timeline],
+        time: np.ndarray,
+        names: list[str],
+        preset: Preset,
+        settings: dict[str, Any],
+    ) -> None:
+        self._timelines, self._preset = timelines, preset
+        self.time, self.names, self.settings, self.seed = time, names, settings, settings["seed"]
+        segments = (segment for timeline in timelines for segment in timeline.segments)
+        self.segments = sorted(segments, key=lambda segment: segment.start)
         self.found = bool(self.segments)
-        self.identity: str | None = None
-        self._timeline, self._snapshot = timelines[0], None
-        probabilities = np.append(np.zeros(len(self.model.names)), 1)
-        if self.found:
-            # Strangers on different tracks are different people.
-            people = [(one.identity, one.track if one.identity is None else 0) for one in self.segments]
-            seen: Counter[Any] = Counter()
-            for person, segment in zip(people, self.segments, strict=True):
-                seen[person] += segment.frames
-            longest = seen.most_common(1)[0][0]
-            own = [segment for person, segment in zip(people, self.segments, strict=True) if person == longest]
-            last = max(own, key=lambda segment: segment.last_frame)
-            self.identity = last.identity
-            self._timeline = next(timeline for timeline in timelines if timeline.number == last.track)
-            self._snapshot = self._timeline.snapshots[last.identity, last.last_frame]
-            probabilities = self._snapshot.probabilities
-        self.probabilities = dict(zip(self.model.names, probabilities[:-1].tolist(), strict=True))
-        self.unknown = float(probabilities[-1])
 
-        followers = self._timeline.followers
-        self.seed = followers[0].options.seed
-        self.settings = {
-            "preset": self.model.gallery.preset,
-            "recogniser": self.model.recogniser,
-            **followers[0].options._replace(particles=followers[0].particles)._asdict(),
-            "runs": len(followers),
-            "prior": np.exp(followers[0].log_prior).tolist(),
-            "priors": self.model.preset.priors._asdict(),
-        }
+        self._segment = _longest_seen(self.segments) if self.found else None
+        self.identity = self._segment.identity if self._segment else None
+        probabilities = self._belief.probabilities.mean(0) if self.found else np.append(np.zeros(len(names)), 1)
+        self.probabilities = dict(zip(names, probabilities[:-1].tolist(), strict=True))
+        self.unknown = float(probabilities[-1])
 
     def __repr__(self) -> str:
         if not self.found:
             return f"Recognition(no face in {len(self.time)} frames)"
-        best = ", ".join(f"{name!r}: {p:.3f}" for name, p in Counter(self.probabilities).most_common(3))
-        return (
-            f"Recognition(identity={self.identity!r}, {{{best}}}, unknown={self.unknown:.3f}, {len(self.time)} frames)"
-        )
+        people = "; ".join(describe(own.identity, own.probabilities, own.unknown) for own in self.tracks)
+        return f"Recognition({people}, {len(self.time)} frames)"
+
+    @property
+    def _timeline(self) -> Timeline:
+        track = self._segment.track if self._segment else None
+        return next((own for own in self._timelines if own.number == track), Timeline(0, {}, [], {}))
+
+    @property
+    def _belief(self) -> Following:
+        if not self.found:
+            raise ProbfaceError("no face was found, so there are no particles")
+        return self._timeline.last[self.identity]
 
     @cached_property
     def tracks(self) -> list[Recognition]:
         """One result for each face that was on screen at the same time as the others."""
-        return [Recognition([timeline], self.time) for timeline in self._timelines if timeline.segments]
+        return [Recognition([own], self.time, self.names, self._preset, self.settings) for own in self._timelines]
 
     @cached_property
     def history(self) -> Dataset:
         """By frame, on this person's track: probabilities, one-step log-evidence, ESS and particle counts.
 
-        The filter's figures are 0 in a frame with no face, and in one that repeats the picture before.
+        The filter's figures are 0 in a frame with no face.
         """
         runs = self.by_run
         return runs.mean("chain").assign(found=runs.found, box=runs.box)
@@ -101,73 +99,65 @@ class Recognition:
         """``history`` for each run of the filter, along the dimension ``chain``."""
         import xarray as xr
 
-        followers, names, frames = self._timeline.followers, self.model.names, len(self.time)
-        before = np.exp(followers[0].log_prior) if self.found else np.append(np.zeros(len(names)), 1)
-        probabilities = np.tile(before, (len(followers), frames, 1))
-        diagnostics = np.zeros((len(Diagnostics._fields), len(followers), frames, len(names)), np.float32)
+        runs, frames = self.settings["runs"], len(self.time)
+        before = self.settings["prior"] if self.found else np.append(np.zeros(len(self.names)), 1)
+        probabilities = np.tile(before, (runs, frames, 1))
+        figures = np.zeros((len(Figures._fields), runs, frames, len(self.names)), np.float32)
         boxes, found = np.zeros((frames, 4)), np.zeros(frames, bool)
         for frame, row in self._timeline.rows.items():
             probabilities[:, frame] = row.probabilities
-            found[frame] = row.box is not None or row.diagnostics is not None
-            if row.box is not None:
-                boxes[frame] = row.box
-            if row.diagnostics is not None:
-                diagnostics[:, :, frame] = row.diagnostics.swapaxes(0, 1)
+            if row.figures is not None:
+                figures[:, :, frame] = row.figures.swapaxes(0, 1)
+                boxes[frame], found[frame] = row.box, True
         dims = ("chain", "frame", "identity")
         variables = {
             "probabilities": (dims, probabilities[..., :-1]),
             "unknown": (dims[:2], probabilities[..., -1]),
-            **{name: (dims, values) for name, values in zip(Diagnostics._fields, diagnostics, strict=True)},
+            **{name: (dims, values) for name, values in zip(Figures._fields, figures, strict=True)},
             "found": ("frame", found),
             "box": (("frame", "box_part"), boxes),
         }
-        coords = {"frame": np.arange(frames), "time": ("frame", self.time), "identity": names}
+        coords = {"frame": np.arange(frames), "time": ("frame", self.time), "identity": self.names}
         return xr.Dataset(variables, {**coords, "box_part": ["x", "y", "width", "height"]})
 
-    def _last(self) -> Snapshot:
-        if self._snapshot is None:
-            raise ProbfaceError("no face was found, so there are no particles")
-        return self._snapshot
+    def _draws(self, run: int, draws: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """An identity from its posterior, then one of its particles; copies of a particle side by side."""
+        probabilities = self._belief.probabilities[run]
+        who = rng.choice(len(probabilities), draws, p=probabilities / probabilities.sum())
+        states = self._preset.draw(self._belief, run, who, rng)
+        _, copies = np.unique(states.pop("particle"), return_inverse=True)
+        order = np.argsort(rng.permutation(copies.max() + 1)[copies], kind="stable")
+        index = np.where(who == len(self.names), -1, who)
+        return {name: part[order] for name, part in {"identity_index": index, **states}.items()}
 
-    def _points(self, states: np.ndarray, identity: int) -> np.ndarray:
-        window = self._last().sighting.window
-        return window.to_image(self.model.preset.points(states, window.points, identity))
-
-    def _draws(self, cloud: Cloud, draws: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        """An identity from its posterior, then a state from its particles, or from the prior if it has none."""
-        preset, people = self.model.preset, len(self.model.names)
-        who = rng.choice(people + 1, draws, p=cloud.probabilities / cloud.probabilities.sum())
-        initial, _ = preset.dynamics(0, self._last().sighting.pose_sd)
-        states = rng.normal(initial.shift, initial.sd, (draws, len(initial.sd)))
-        points = np.empty((draws, *self._last().sighting.window.points.shape))
-        for identity in np.unique(who):
-            own = who == identity
-            for slot in np.flatnonzero(cloud.identities == identity):
-                states[own] = draw(cloud.particles, int(slot), own.sum(), rng)
-            points[own] = self._points(states[own], identity)
-        return {"identity_index": np.where(who == people, -1, who), **unpack(preset.layout, states), "points": points}
-
-    def to_arviz(self, draws: int = 1000, seed: int = 0) -> DataTree:
+    def to_arviz(self, draws: int = 1000, seed: Seed = 0) -> DataTree:
         """Equally weighted draws at the last frame, one chain for each run, beside the filter's own figures.
 
-        Draws repeat particles, so ArviZ's ESS overstates them: read ``filter/ess`` and ``filter/distinct``.
+        Copies of a particle are adjacent draws, so ArviZ's ESS counts them once.
         """
         from probface.reporting.trees import to_tree
 
-        rng, groups = np.random.default_rng(check_seed(seed)), {}
-        if self._snapshot:
-            runs = [self._draws(cloud, check_count("draws", draws, 1, 10**6), rng) for cloud in self._snapshot.clouds]
-            groups["posterior"] = {name: np.stack([run[name] for run in runs]) for name in runs[0]}
-        attrs = {**self.settings, "frame": self._snapshot.frame if self._snapshot else -1}
-        tree = to_tree(groups, DIMS, self.model.coords, attrs)
+        runs, points = self.settings["runs"], POINTS[self.settings["preset"]]
+        check_count("draws", draws, 1, MAX_DRAWS)
+        check_total(f"{runs:,} runs of {draws:,} draws", runs * draws * (2 * len(points) + 29))
+        attrs = {**self.settings, "draw_seed": as_number(seed), "frame": -1}
+        groups = {}
+        if self._segment:
+            rng = generator(attrs["draw_seed"], self._belief.seen.sighting.face.landmarks)
+            chains = [self._draws(run, draws, rng) for run in range(runs)]
+            groups["posterior"] = {name: np.stack([chain[name] for chain in chains]) for name in chains[0]}
+            attrs["frame"] = self._segment.last_frame
+        tree = to_tree(groups, LABELS.plus({}, point=points), attrs)
         tree["filter"] = self.by_run
+        own = self.by_run.sel(identity=self.identity, drop=True) if self.identity else self.by_run.max("identity")
+        tree["sample_stats"] = own[["log_evidence", "ess", "distinct"]]
         return tree
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """The identity posterior by frame."""
+        """The identity posterior by frame, of every face on screen."""
         from probface.reporting import identities as plots
 
-        return plots.plot_probabilities(ax, self.history)
+        return plots.plot_probabilities(ax, [own.history for own in self.tracks or [self]])
 
     def plot_counts(self, ax: Axes | None = None) -> Axes:
         """Each identity's number of particles by frame (the paper's Figures 2 and 3)."""
@@ -176,21 +166,21 @@ class Recognition:
         return plots.plot_counts(ax, self.history)
 
     def plot_particles(self, ax: Axes | None = None, count: int = 100) -> Axes:
-        """The heaviest particles of the likeliest identity, on the last frame (the paper's Figure 1)."""
+        """Draws of the likeliest identity's points, on the last frame (the paper's Figure 1)."""
         from probface.reporting import landmarks as plots
 
-        cloud, window = self._last().clouds[0], self._last().sighting.window
-        slot = int(cloud.probabilities[cloud.identities].argmax())
-        states, weights = weighted(cloud.particles, slot)
+        belief = self._belief
+        who = np.full(count, belief.probabilities[0, :-1].argmax())
+        points = self._preset.draw(belief, 0, who, np.random.default_rng(0))["points"]
+        window = belief.seen.sighting.window
         to_image = window.to_image.after(crop_frame(gabor.WINDOW, 1).inverse())
-        ax = plots.show_image(ax, window.pixels, to_image.matrix)
-        return plots.plot_cloud(ax, self._points(states[np.argsort(-weights)[:count]], cloud.identities[slot]))
+        return plots.plot_cloud(plots.show_image(ax, window.pixels, to_image.matrix), points)
 
     def annotate(self, video: VideoLike, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the video again with every face's box, likeliest name and probability."""
         from probface.reporting.overlay import draw_labels
 
-        names = [show_name(name) for name in (*self.model.names, None)]
+        names = [show_name(name) for name in (*self.names, None)]
 
         def labels(frame: int) -> Iterator[tuple[np.ndarray, str]]:
             for timeline in self._timelines:
@@ -199,3 +189,16 @@ class Recognition:
                     yield row.box, f"{names[probabilities.argmax()]} {probabilities.max():.2f}"
 
         redraw(video, self.time, lambda frame, pixels: draw_labels(pixels, labels(frame)), path, overwrite)
+
+
+def _longest_seen(segments: Sequence[Segment]) -> Segment:
+    """The last stretch of the person who is in the most frames. Strangers on different tracks are different people."""
+
+    def person(segment: Segment) -> str | int:
+        return segment.track if segment.identity is None else segment.identity
+
+    frames: Counter[str | int] = Counter()
+    for segment in segments:
+        frames[person(segment)] += segment.frames
+    [(longest, _)] = frames.most_common(1)
+    return max((own for own in segments if person(own) == longest), key=lambda own: own.last_frame)

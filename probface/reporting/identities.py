@@ -1,6 +1,6 @@
 """Plots of identity posteriors and of samplers side by side."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,32 +11,40 @@ from probface.io.names import NO_FACE, UNKNOWN, show_name
 from probface.reporting.axes import axes, legend_beside, literal, new_figure
 
 NAMED = 10
+STYLES = (".-", "--", ":", "-.")
 
 
-def _by_identity(ax: Axes | None, values: DataArray, history: Dataset, label: str) -> Axes:
-    ax = axes(ax)
+def _by_identity(ax: Axes, values: DataArray, history: Dataset, face: str = "", style: str = ".-") -> None:
     peaks = history.probabilities.max("frame").values
-    for index in np.argsort(-peaks, kind="stable")[:NAMED]:
+    # Beside other faces, only those who were ever likely get a line.
+    for index in [at for at in np.argsort(-peaks, kind="stable")[:NAMED] if not face or peaks[at] > 0.05]:
         name = show_name(str(history.identity.values[index]))
-        ax.plot(history.frame, values[:, index], ".-", markersize=3, label=literal(name))
-    ax.set(xlabel="frame", ylabel=label)
-    return ax
+        ax.plot(history.frame, values[:, index], style, markersize=3, label=literal(face + name))
 
 
-def plot_probabilities(ax: Axes | None, history: Dataset) -> Axes:
-    ax = _by_identity(ax, history.probabilities, history, "posterior probability")
-    if history.unknown.any():
-        ax.plot(history.frame, history.unknown, "k--", label=UNKNOWN)
-    if not history.found.all():
-        ax.fill_between(history.frame, 0, 1, where=~history.found, step="mid", color="0.9", label=NO_FACE)
-    ax.set_ylim(-0.03, 1.03)
+def plot_probabilities(ax: Axes | None, histories: Sequence[Dataset]) -> Axes:
+    """One history for each face on screen."""
+    ax = axes(ax)
+    for number, history in enumerate(histories):
+        face = f"face {number}: " if len(histories) > 1 else ""
+        style = STYLES[number % len(STYLES)]
+        _by_identity(ax, history.probabilities, history, face, style)
+        if history.unknown.any():
+            ax.plot(
+                history.frame, history.unknown, style if face else "--", color="k", markersize=3, label=face + UNKNOWN
+            )
+    found = np.any([history.found for history in histories], axis=0)
+    if not found.all():
+        ax.fill_between(histories[0].frame, 0, 1, where=~found, step="mid", color="0.9", label=NO_FACE)
+    ax.set(xlabel="frame", ylabel="posterior probability", ylim=(-0.03, 1.03))
     legend_beside(ax)
     return ax
 
 
 def plot_counts(ax: Axes | None, history: Dataset) -> Axes:
-    ax = _by_identity(ax, history.particles, history, "particles")
-    ax.set_ylim(bottom=0)
+    ax = axes(ax)
+    _by_identity(ax, history.particles, history)
+    ax.set(xlabel="frame", ylabel="particles", ylim=(0, None))
     legend_beside(ax)
     return ax
 
@@ -55,3 +63,16 @@ def plot_marginals(draws: Mapping[str, np.ndarray], names: list[str]) -> Figure:
         ax.set(title=name, yticks=[])
     figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=len(draws))
     return figure
+
+
+def plot_sweep(ax: Axes | None, sweep: Dataset) -> Axes:
+    """Each sampler's error against its time, with its particles or draws beside each point."""
+    ax = axes(ax)
+    for sampler in sweep.sampler.values:
+        own = sweep.sel(sampler=sampler)
+        ax.loglog(own.seconds, own.error, "o-", label=sampler)
+        for size, place in zip(own["size"].values, zip(own.seconds.values, own.error.values, strict=True), strict=True):
+            ax.annotate(f"{size:,}", place, xytext=(4, 4), textcoords="offset points", fontsize=7)
+    ax.set(xlabel="seconds a run", ylabel="error of a run, in posterior sd")
+    ax.legend()
+    return ax

@@ -20,3 +20,12 @@ def cover(pixels: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> t
 def blur(pixels: np.ndarray, points: np.ndarray, share: float = 0.03) -> np.ndarray:
     """A Gaussian blur whose sd is a share of the face's width."""
     return cv2.GaussianBlur(pixels, (0, 0), share * bounding_box(points)[2])
+
+
+def sunglasses(pixels: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """One dark visor over both eyes, the same on everybody. It needs the 68-point markup."""
+    left, right = points[36], points[45]
+    width = float(np.linalg.norm(right - left))
+    angle = float(np.degrees(np.arctan2(*(right - left)[::-1])))
+    outline = cv2.boxPoints((tuple((left + right) / 2), (1.25 * width, 0.36 * width), angle))
+    return cv2.fillConvexPoly(pixels.copy(), outline.astype(np.int32), (30, 25, 25))

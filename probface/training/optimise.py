@@ -79,7 +79,9 @@ def _optimiser(weights: Weights, schedule: Schedule) -> optax.GradientTransforma
     """Muon on the kernels and Adam on the biases; the rate warms up, holds, then falls linearly to zero."""
     warm_up = max(1, min(100, schedule.steps // 10))
     rise = optax.linear_schedule(0, schedule.learning_rate, warm_up)
-    fall = optax.linear_schedule(schedule.learning_rate, 0, max(1, schedule.steps - warm_up - schedule.hold), schedule.hold)
+    fall = optax.linear_schedule(
+        schedule.learning_rate, 0, max(1, schedule.steps - warm_up - schedule.hold), schedule.hold
+    )
     kernels = {name: MuonDimensionNumbers((0, 1, 2), 3) if w.ndim == 4 else None for name, w in weights.items()}
     return optax.chain(
         optax.clip_by_global_norm(5.0),

@@ -13,10 +13,16 @@ from probface.io.archive import locate
 from probface.io.files import PathLike, naming, read_text
 
 Recipe = dict[str, Any]  # parsed TOML
-TEMPLATES = {"network": "default", "mosse": "paper", "finder": "finder", "recogniser": "recogniser"}
-MAY_BE_ZERO = {"seed", "weight_decay", "hold", "reserve"}
+TEMPLATES = {
+    "network": "default",
+    "mosse": "paper",
+    "finder": "finder",
+    "embedding": "embedding",
+    "recogniser": "recogniser",
+}
+MAY_BE_ZERO = {"seed", "weight_decay", "hold", "reserve", "blocks"}
 SHARES = {"validation", "reserve"}
-PATTERNS = {"group", "person"}
+PATTERNS = {"group", "person", "photos", "reserved"}
 
 
 def read_recipe(recipe: PathLike) -> Recipe:

@@ -10,16 +10,19 @@ from probface.errors import ProbfaceError
 from probface.io import archive
 from probface.io.datasets import LabelledFace, read_faces
 from probface.io.files import PathLike
-from probface.io.images import list_images
 from probface.io.outputs import check_output, replacing
-from probface.io.people import read_people
-from probface.recognition.gallery import Embedding
-from probface.recognition.whitened import save_recogniser
-from probface.training.models import train_aligner, train_finder
+from probface.recognition.embedder import save_embedder
+from probface.recognition.features import Embedding, as_embedding
+from probface.recognition.identity.recogniser import save_recogniser
+from probface.training.aligners import train_aligner, train_finder
+from probface.training.embedding import train_embedder
 from probface.training.recipes import Recipe, check_split, read_recipe
-from probface.training.recogniser import read_cohort, train_recogniser, watch
+from probface.training.recogniser import read_cohort, train_recogniser, watch_set
 
-FILE_KINDS = {"network": "aligner", "mosse": "aligner", "finder": "finder", "recogniser": "recogniser"}
+FILE_KINDS = {
+    "network": "aligner",
+    "mosse": "aligner",
+}
 
 
 def train(
@@ -30,35 +33,37 @@ def train(
     origin: int = 1,
     backgrounds: Sequence[PathLike] = (),
     cohort: Sequence[PathLike] = (),
-    embedding: Embedding | None = None,
+    embedding: Embedding | PathLike | None = None,
     overwrite: bool = False,
 ) -> None:
     """Train a model and write it to ``out``. An interrupted network resumes from its checkpoint beside it.
 
     Args:
-        recipe: ``"default"``, ``"accurate"``, ``"paper"``, ``"finder"``, ``"recogniser"`` or a TOML file.
-        data: labelled faces or, for a recogniser, folders of people.
+        recipe: ``"default"``, ``"accurate"``, ``"paper"``, ``"finder"``, ``"embedding"``, ``"recogniser"`` or a file.
+        data: labelled faces or, for an embedding or a recogniser, folders of people.
         origin: the number of the first pixel in ``.pts`` files.
         backgrounds: for a finder, folders of face-free pictures or of labelled scenes.
         cohort: for a recogniser, folders of unnamed faces.
-        embedding: for a recogniser, the function to calibrate as a further observation.
+        embedding: for a recogniser, the function, ONNX model or trained network to fit further features for.
         overwrite: replace ``out`` even if it is write-protected, or no model of this kind.
     """
     chosen, out = read_recipe(recipe), Path(out)
     sources = [data] if isinstance(data, str | os.PathLike) else data
-    kind = FILE_KINDS[chosen["kind"]]
+    kind = FILE_KINDS.get(chosen["kind"], chosen["kind"])
     check_output(out, kind, overwrite=overwrite)
     # Only a network has a checkpoint; beside any other model, such a file is another run's.
-    checkpoint = out.with_suffix(".checkpoint.npz") if chosen["kind"] in ("network", "finder") else None
+    checkpoint = out.with_suffix(".checkpoint.npz") if chosen["kind"] in ("network", "finder", "embedding") else None
     if checkpoint:
         check_output(checkpoint, "checkpoint")
 
     save: Callable[[Path], None]
     if kind == "recogniser":
-        sets = [watch(read_people(source, chosen["person"]), embedding=embedding) for source in sources]
-        crowd = read_cohort([path for folder in cohort for path in list_images(folder, "**/*")])
-        recogniser = train_recogniser(sets, crowd, chosen)
+        function = as_embedding(embedding)
+        sets = [watch_set(source, chosen, function) for source in sources]
+        recogniser = train_recogniser(sets, read_cohort(cohort, chosen, function), chosen, function)
         save = partial(save_recogniser, recogniser=recogniser, recipe=chosen)
+    elif kind == "embedding":
+        save = partial(save_embedder, weights=train_embedder(sources, chosen, checkpoint), recipe=chosen)
     elif kind == "finder":
         weights = train_finder(_read_faces(sources, origin, chosen), backgrounds, chosen, checkpoint)
         save = partial(archive.save, kind=kind, arrays=weights, metadata={"recipe": chosen})

@@ -10,9 +10,11 @@ from probface.inference.geometry import fit_similarity
 from probface.inference.runtime import compiled
 from probface.io.files import PathLike
 from probface.io.video import VideoLike
-from probface.recognition import gabor, paper
+from probface.recognition import gabor
 from probface.recognition.gallery import Gallery
 from probface.recognition.model import Clip, RecognitionModel, as_model
+from probface.recognition.paper.frames import Frame, Motion, similarities
+from probface.recognition.paper.preset import Paper
 
 # The weight of the deformation energy against the feature similarity.
 STIFFNESS = 0.05
@@ -20,16 +22,16 @@ WAVELENGTHS = 4 * 2 ** (np.arange(gabor.RESOLUTIONS) / 2)
 
 
 @compiled()
-def _match(data: paper.Data) -> Array:
+def _match(frames: Frame) -> Array:
     """Each template's best score (eq. 2): first shifted whole, then point by point in shrinking steps."""
     neighbours = jnp.indices((5, 5)).reshape(2, -1).T - 2.0
 
-    def best(owner: Array) -> Array:
-        template = data.points[owner]
+    def best(frame: Frame) -> Array:
+        template = frame.template.points
 
         def score(points: Array) -> Array:
             energy = ((fit_similarity(template, points)(template) - points) ** 2).sum(-1).mean()
-            return (paper.similarities(data, owner, points) - STIFFNESS * energy / WAVELENGTHS).mean()
+            return (similarities(frame, points, Motion()) - STIFFNESS * energy / WAVELENGTHS).mean()
 
         def improve(points: Array, moving: Array) -> tuple[Array, None]:
             trials = points + neighbours[:, None] * moving[:, None]
@@ -38,14 +40,14 @@ def _match(data: paper.Data) -> Array:
         moves = jnp.concatenate([jnp.ones((1, 9)), jnp.eye(9)])
         return score(jax.lax.scan(improve, template, jnp.concatenate([moves, moves / 2, moves / 4]))[0])
 
-    return jax.vmap(best)(jnp.arange(len(data.points)))
+    return jax.vmap(best)(frames)
 
 
 def match_clip(model: RecognitionModel, clip: Clip) -> dict[str, float]:
-    if model.gallery.preset != "paper":
+    if not isinstance(model.preset, Paper):
         raise ProbfaceError("template matching needs a gallery of the paper preset")
-    preset, everyone = model.preset, np.arange(len(model.names))
-    scores = np.mean([_match(preset.data(preset.features(seen), seen, everyone)) for _, seen in clip], axis=0)
+    everyone = np.arange(len(model.names))
+    scores = np.mean([_match(model.preset.frames(everyone, None, seen)) for seen in clip], axis=0)
     return dict(zip(model.names, scores.tolist(), strict=False))
 
 

@@ -1,0 +1,105 @@
+"""Sorting the faces in some photos into people, with no gallery."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from probface.alignment.aligner import Aligner, as_aligner
+from probface.errors import ProbfaceError
+from probface.inference.runtime import check_count
+from probface.inference.seeds import Seed, as_number, random_key
+from probface.inference.sharing import bucket
+from probface.io.files import PathLike
+from probface.io.images import ImageLike, list_images, read_image
+from probface.io.progress import progress
+from probface.io.video import is_still
+from probface.recognition.features import Embedding, Stills, as_embedding, join, sight
+from probface.recognition.identity.partitions import Faces, sample_partitions
+from probface.recognition.identity.recogniser import Recogniser, as_recogniser
+from probface.recognition.photos import check_features
+
+MAX_FACES, WARMUP = 10_000, 20
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Clustering:
+    """A row for each face, in the photos' order and within a photo from left to right.
+
+    Attributes:
+        labels: the person, numbered as they first appear.
+        together: ``(faces, faces)``, the probability that two faces are one person's.
+        photos, boxes: the number of each face's photo, and its ``(x, y, width, height)`` there.
+    """
+
+    labels: np.ndarray
+    together: np.ndarray
+    photos: np.ndarray
+    boxes: np.ndarray
+    settings: dict[str, object]
+
+    def __repr__(self) -> str:
+        return f"Clustering({len(self.labels)} faces of {len(set(self.labels))} people)"
+
+
+def cluster(
+    photos: PathLike | Iterable[ImageLike],
+    *,
+    draws: int = 60,
+    seed: Seed = 0,
+    model: PathLike | Recogniser = "recogniser",
+    embedding: Embedding | PathLike | None = None,
+    aligner: Aligner | PathLike = "default",
+) -> Clustering:
+    """Which faces in these photos, or in this folder, are one person's.
+
+    Args:
+        draws: partitions drawn from the posterior; ``together`` is their mean.
+        model, embedding: a trained recogniser, and the further features that it was trained with.
+    """
+    check_count("draws", draws, 1, 10_000)
+    recogniser, embedding, seed = as_recogniser(model), as_embedding(embedding), as_number(seed)
+    if isinstance(photos, str | os.PathLike) and os.path.isdir(photos):
+        photos = list_images(photos)
+    stills, numbers, boxes = [], [], []
+    for number, photo in enumerate(progress([photos] if is_still(photos) else photos, "finding faces")):  # type: ignore[arg-type]
+        pixels = read_image(photo)
+        for face in sorted(as_aligner(aligner).search(pixels), key=lambda face: face.pose.shift.real):
+            stills.append(sight(pixels, face, embedding=embedding).stills)
+            check_features(recogniser, embedding, stills[-1])
+            numbers.append(number)
+            boxes.append(face.box)
+        if len(stills) > MAX_FACES:
+            raise ProbfaceError(
+                f"the first {number + 1:,} photos show {len(stills):,} faces; the limit is {MAX_FACES:,}"
+            )
+    together = together_probability(recogniser, join(stills), draws, seed) if len(stills) > 1 else np.eye(len(stills))
+    settings = {"draws": draws, "seed": seed, "recogniser": "unsaved" if isinstance(model, Recogniser) else str(model)}
+    return Clustering(best_labels(together), together, np.array(numbers, int), np.reshape(boxes, (-1, 4)), settings)
+
+
+def together_probability(recogniser: Recogniser, stills: Stills, draws: int, seed: int) -> np.ndarray:
+    vectors, poor = recogniser.features(stills)
+    count = len(poor)
+    padding = ((0, max(32, bucket(count)) - count), (0, 0))
+    products = np.stack([padded @ padded.T for padded in (np.pad(block, padding) for block in vectors)], -1)
+    weights = 1 / (recogniser.variances.shares[..., 2].min(0) + poor)
+    faces = Faces(products, np.pad(poor, padding), np.pad(weights, padding))  # type: ignore[arg-type]
+    partitions = sample_partitions(random_key(seed, vectors), recogniser.variances, faces, count, WARMUP + draws)
+    together = np.zeros((count, count), np.float32)
+    for labels in np.asarray(partitions)[WARMUP:, :count]:
+        together += labels[:, None] == labels
+    return together / draws
+
+
+def best_labels(together: np.ndarray) -> np.ndarray:
+    """Join groups for as long as their faces are, on average, more likely together than apart."""
+    from scipy.cluster.hierarchy import fcluster, linkage
+    from scipy.spatial.distance import squareform
+
+    if len(together) < 2:
+        return np.zeros(len(together), int)
+    groups = fcluster(linkage(squareform(1 - together, checks=False), "average"), 0.5, "distance")
+    _, first, index = np.unique(groups, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[index]

@@ -1,0 +1,1 @@
+"""The `default` preset: one model of people, settings, recordings and noise."""

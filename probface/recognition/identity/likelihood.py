@@ -1,0 +1,118 @@
+"""How likely a face is to be each of some known people, or a stranger filmed beside them.
+
+In each block, ``features = setting + person + recording``: independent, isotropic Gaussians. So everything here is
+a function of inner products. Variances are shares of a clear picture's squared length, which is one.
+"""
+
+from functools import reduce
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.special import logsumexp
+from jaxtyping import Array, Float
+
+from probface.inference.arrays import Numbers
+
+# The chance that a new picture's kind of setting has nothing to do with an enrolled person's.
+ELSEWHERE = 0.1
+# Past this a picture says nothing, and float32 would only lose digits.
+MOST_POOR = 50.0
+
+
+class Variances(NamedTuple):
+    """The model's own parameters."""
+
+    dof: Float[Numbers, " blocks"]  # the dimension of the space that a block's features really span
+    shares: Float[Numbers, "kinds blocks 3"]  # of setting, person and recording, in each kind of setting
+    log_kinds: Float[Numbers, " kinds"]  # their prior
+    quality: Float[Numbers, "blocks covariates+1"]  # the log variance that a poor picture adds is linear in these
+    moving: Float[Numbers, " blocks"]  # the share of a recording's variance that moves within a clip
+
+    def poor(self, covariates: Float[Numbers, "... covariates"]) -> Float[Numbers, "... blocks"]:
+        xp = self.quality.__array_namespace__()
+        return MOST_POOR / (1 + MOST_POOR * xp.exp(-(covariates @ self.quality[:, :-1].T + self.quality[:, -1])))
+
+
+class Noise(NamedTuple):
+    """What decides how far the weighted mean of some pictures is from their person, in each block."""
+
+    poor: Float[Numbers, "... blocks"]  # their mean added variance
+    spread: Float[Numbers, "... blocks"]  # their variance about the mean
+    lumpiness: Float[Numbers, "... blocks"]  # the sum of their squared weights; 0 if they lack the block
+
+    def variance(self, variances: Variances) -> Float[Array, "... kinds blocks"]:
+        """Averaging removes the noise that the pictures do not share, which is their spread: none if they repeat."""
+        poor, spread, lumpiness = (part[..., None, :] for part in self)
+        one = variances.shares[..., 2] + poor
+        return jnp.where(lumpiness > 0, jnp.maximum(one - spread, lumpiness * one), 1e6)
+
+
+class Members(NamedTuple):
+    """Known people: each one's mean ``x``, and the mean ``p`` of everyone else in the gallery."""
+
+    noise: Noise
+    others: Float[Numbers, "members blocks"]  # how many enter p
+    xx: Float[Numbers, "members blocks"]
+    xp: Float[Numbers, "members blocks"]
+    pp: Float[Numbers, "members blocks"]
+
+
+class Probe(NamedTuple):
+    """The mean ``y`` of the pictures of a face to be named."""
+
+    variance: Float[Numbers, "kinds blocks"]  # about its person
+    yy: Float[Numbers, " blocks"]
+    yx: Float[Numbers, "members blocks"]
+    yp: Float[Numbers, "members blocks"]
+
+
+class Expected(NamedTuple):
+    """A new face's setting plus person is ``N(a x + b p, doubt)``. The axes are member, alone or shared, kind, block."""
+
+    a: Float[Array, "members 2 kinds blocks"]
+    b: Float[Array, "members 2 kinds blocks"]
+    doubt: Float[Array, "members 2 kinds blocks"]
+
+
+def _log_normal(variances: Variances, squared: Array, variance: Array) -> Array:
+    return -variances.dof * (jnp.log(variance) + squared / variance) / 2
+
+
+def expectations(variances: Variances, members: Members) -> tuple[Float[Array, "members 2 kinds"], Expected, Expected]:
+    """The probability of each setting; what it predicts of the member; and of a stranger in it.
+
+    Each kind of setting is either the member's alone or the whole gallery's, and then the others tell where it lies.
+    """
+    others, xx, xp, pp = (part[:, None, None] for part in members[1:])
+    setting, person, recording = jnp.moveaxis(variances.shares, -1, 0)
+
+    # Given the others, the setting is N(pull p, unsure).
+    told = jnp.array([0, 1])[:, None, None] * others * setting
+    pull = told / (told + person + recording + members.noise.poor[:, None, None])
+    unsure = setting * (1 - pull)
+    total = unsure + person + members.noise.variance(variances)[:, None]
+
+    has_block = members.noise.lumpiness[:, None, None] > 0
+    fit = (has_block * _log_normal(variances, xx - 2 * pull * xp + pull**2 * pp, total)).sum(-1)
+    log_prior = variances.log_kinds - jnp.log(2)
+    weights = (1 - ELSEWHERE) * jax.nn.softmax(log_prior + fit, axis=(1, 2)) + ELSEWHERE * jnp.exp(log_prior)
+
+    def sharing(common: Array, fresh: Array | float) -> Expected:
+        gain = common / total
+        return Expected(gain, pull * (1 - gain), common * (1 - gain) + fresh)
+
+    return weights, sharing(unsure + person, 0.0), sharing(unsure, person)
+
+
+def log_likelihoods(variances: Variances, members: Members, probe: Probe) -> Float[Array, "2 members"]:
+    """``log p(y)`` if it shows each member, and if it shows a stranger in that member's setting."""
+    weights, same, stranger = expectations(variances, members)
+    xx, xp, pp, yx, yp = (part[:, None, None] for part in (*members[2:], probe.yx, probe.yp))
+
+    def given(a: Array, b: Array, doubt: Array) -> Array:
+        squared = probe.yy - 2 * (a * yx + b * yp) + a**2 * xx + 2 * a * b * xp + b**2 * pp
+        by_block = _log_normal(variances, squared, doubt + probe.variance)
+        return logsumexp(reduce(jnp.add, jnp.moveaxis(by_block, -1, 0)) + jnp.log(weights), axis=(1, 2))
+
+    return jnp.stack([given(*same), given(*stranger)])

@@ -1,0 +1,141 @@
+"""What the default preset learns from other people, and its file. All of it is aggregates."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from probface.errors import ProbfaceError
+from probface.io import archive
+from probface.io.files import PathLike
+from probface.recognition import gabor
+from probface.recognition.features import Stills
+from probface.recognition.identity.likelihood import Variances
+
+Vectors = tuple[Float[np.ndarray, "... size"], ...]  # one for each block
+
+
+class Whitening(NamedTuple):
+    """From raw jets to vectors in which people differ more than pictures of one person do."""
+
+    centre: Float[np.ndarray, "points 80"]
+    whitening: Float[np.ndarray, "points 80 80"]
+    nuisance: Float[np.ndarray, "directions points*80"]  # what many faces share, such as pose and light
+
+    def whiten(self, jets: Float[np.ndarray, "stills points resolutions 16"]) -> Float[np.ndarray, "stills points*80"]:
+        by_point = (directions(jets) - self.centre).swapaxes(0, 1) @ self.whitening
+        return gabor.unit(by_point).swapaxes(0, 1).reshape(len(jets), -1)
+
+    def __call__(
+        self, jets: Float[np.ndarray, "stills points resolutions 16"]
+    ) -> Float[np.ndarray, "stills points*80"]:
+        white = self.whiten(jets)
+        rest = white - white @ self.nuisance.T @ self.nuisance
+        return gabor.unit(rest.reshape(len(jets), len(self.centre), -1)).reshape(len(jets), -1)
+
+
+class Recogniser(NamedTuple):
+    """Its blocks are some of ``learned``, ``jets`` and ``embeddings``, named after the fields of ``Stills``."""
+
+    whitening: Whitening
+    centres: dict[str, np.ndarray]  # by block
+    maps: dict[str, np.ndarray]  # square matrices that follow the centring, for the blocks that have one
+    variances: Variances
+    networks: dict[str, str | None]  # the weights that a block was fitted for
+
+    def directions(self, stills: Stills) -> Vectors:
+        """Unit vectors; zeros where a still lacks a block."""
+        vectors = []
+        for block, centre in self.centres.items():
+            raw = self.whitening(stills.jets) if block == "jets" else getattr(stills, block)
+            centred = gabor.unit(raw) - centre
+            mapped = centred @ self.maps[block] if block in self.maps else centred
+            vectors.append(gabor.unit(mapped) * raw.any(1, keepdims=True))
+        return tuple(vectors)
+
+    def features(self, stills: Stills) -> tuple[Vectors, Float[np.ndarray, "stills blocks"]]:
+        """Vectors as long as the model expects of pictures so poor, and the variance that this adds."""
+        poor = self.variances.poor(stills.quality).astype(np.float32)
+        lengths = np.sqrt(1 + poor).T[..., None]
+        return tuple(unit * length for unit, length in zip(self.directions(stills), lengths, strict=True)), poor
+
+    @property
+    def embedding_size(self) -> int:
+        return len(self.centres.get("embeddings", ()))
+
+
+def directions(jets: np.ndarray) -> np.ndarray:
+    """Jets as flat vectors in which every resolution counts alike."""
+    return gabor.unit(jets).reshape(*jets.shape[:-2], -1)
+
+
+def save_recogniser(path: PathLike, recogniser: Recogniser, recipe: Mapping[str, object]) -> None:
+    arrays = recogniser.whitening._asdict() | archive.nest("variances", recogniser.variances._asdict())
+    arrays |= archive.nest("centres", recogniser.centres) | archive.nest("maps", recogniser.maps)
+    metadata = {"features": gabor.FEATURES, "blocks": list(recogniser.centres), "networks": recogniser.networks}
+    archive.save(path, "recogniser", arrays, {**metadata, "recipe": recipe})
+
+
+def load_recogniser(model: PathLike) -> Recogniser:
+    with archive.load(archive.locate(model), "recogniser") as (arrays, metadata):
+        gabor.check_features(model, metadata["features"])
+        whitening = Whitening(*(arrays[field] for field in Whitening._fields))
+        if metadata["format_version"] < 3:
+            return _from_calibration(whitening, arrays["calibration"], int(arrays["embedding_size"]))
+        centres = {block: arrays[f"centres/{block}"] for block in metadata["blocks"]}
+        variances = Variances(**archive.unnest("variances", arrays))
+        return Recogniser(whitening, centres, archive.unnest("maps", arrays), variances, metadata["networks"])
+
+
+@cache
+def shipped_recogniser() -> Recogniser:
+    return load_recogniser("recogniser")
+
+
+def as_recogniser(recogniser: Recogniser | PathLike) -> Recogniser:
+    if isinstance(recogniser, Recogniser):
+        return recogniser
+    return shipped_recogniser() if recogniser == "recogniser" else load_recogniser(recogniser)
+
+
+def check_networks(recogniser: Recogniser, networks: Mapping[str, str | None], embedding_size: int) -> None:
+    if embedding_size != recogniser.embedding_size:
+        raise ProbfaceError(
+            f"the embeddings have {embedding_size} numbers, but the recogniser was fitted for "
+            f"{recogniser.embedding_size}; train one with the same embedding function"
+        )
+    for block, fitted in recogniser.networks.items():
+        if fitted and networks.get(block) not in (None, fitted):
+            raise ProbfaceError(f"the recogniser was fitted for the network '{fitted}', not '{networks[block]}'")
+
+
+# Formats 1 and 2 hold log-odds that are linear in a score of the jets, which is close to this line in their cosine.
+SCORE_SLOPE, SCORE_OFFSET = 330.0, 0.0
+
+
+def _from_calibration(whitening: Whitening, calibration: np.ndarray, embedding_size: int) -> Recogniser:
+    """The variances, of one kind of setting, that give a pair of stills the log-odds of an older calibration.
+
+    With a share ``r`` for the person, a block's log-odds are ``dof r / (1 - r^2)`` times its cosine less a threshold.
+    """
+    from scipy.optimize import brentq
+
+    on_score, on_embedding, offset = calibration
+    sizes = {"jets": whitening.centre.size} | ({"embeddings": embedding_size} if embedding_size else {})
+    slopes = np.maximum([SCORE_SLOPE * on_score, on_embedding][: len(sizes)], 1e-3)
+    threshold = np.clip(-(offset + SCORE_OFFSET * on_score) / slopes.sum(), 0.01, 0.98)
+    share = brentq(lambda r: r + (1 - r**2) * np.log1p(-(r**2)) / (2 * r) - threshold, 1e-3, 1 - 1e-6)
+    # Its quality weights are the shipped ones for jets, which it never had.
+    shipped = shipped_recogniser()
+    quality = shipped.variances.quality[list(shipped.centres).index("jets")]
+    variances = Variances(
+        dof=slopes * (1 - share**2) / share,
+        shares=np.tile([0, share, 1 - share], (1, len(sizes), 1)),
+        log_kinds=np.zeros(1),
+        quality=np.tile(quality, (len(sizes), 1)),
+        moving=np.full(len(sizes), 0.2),
+    )
+    centres = {block: np.zeros(size, np.float32) for block, size in sizes.items()}
+    return Recogniser(whitening, centres, {}, Variances(*(part.astype(np.float32) for part in variances)), {})

@@ -1,0 +1,91 @@
+"""Following everyone on screen. A lane holds one face at a time, and a newcomer takes the lane of whoever has left."""
+
+from collections.abc import Iterable, Iterator
+from itertools import count
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray
+from numpy.typing import ArrayLike
+
+from probface.alignment.aligner import as_aligner
+from probface.inference.runtime import check_count
+from probface.inference.seeds import random_key
+from probface.io.video import Frame
+from probface.recognition.following import Following, Options, Seen, Step
+from probface.recognition.model import RecognitionModel
+from probface.tracking.tracker import Tracker
+
+
+class Lane(NamedTuple):
+    """One face, as of the latest frame."""
+
+    belief: Following
+    keys: list[PRNGKeyArray]  # one for each run
+    visible: bool = True
+    is_new: bool = True  # whether this frame is the face's first
+
+
+class Moment(NamedTuple):
+    time: float
+    lanes: list[Lane]
+
+
+def follower(model: RecognitionModel, options: Options, prior: np.ndarray) -> Step:
+    options.check()
+    check_count("runs", options.runs, 1, 100)
+    return model.preset.follower(model.state_space, options, prior)
+
+
+def advance(step: Step, options: Options, lane: Lane | None, frame: int, now: Seen) -> Lane:
+    """Take in a frame that shows the face. Its random numbers depend on its first landmarks, so are its own."""
+    landmarks = now.sighting.face.landmarks
+    keys = lane.keys if lane else [random_key(options.seed, (landmarks, run)) for run in range(options.runs)]
+    belief = step([_fold_in(key, frame) for key in keys], lane.belief if lane else None, now)
+    return Lane(belief, keys, is_new=lane is None)
+
+
+_fold_in = jax.jit(jax.random.fold_in)
+
+
+def follow_everyone(
+    model: RecognitionModel, step: Step, options: Options, frames: Iterable[Frame], box: ArrayLike | None
+) -> Iterator[Moment]:
+    tracker = Tracker(as_aligner(model.gallery.aligner), box)
+    lanes: dict[int, Lane] = {}
+    occupants: dict[int, int] = {}  # the tracker's number for the face in each lane
+    previous = np.zeros(0)
+    for index, frame in enumerate(frames):
+        # The paper's model takes frames as independent, so it would count a repeated picture twice.
+        if model.gallery.preset == "paper":
+            is_repeat = np.array_equal(frame.pixels, previous)
+            previous = frame.pixels.copy()  # a camera may hand over the same buffer every time
+            if is_repeat:
+                yield Moment(frame.time, [_repeated(lane) for lane in lanes.values()])
+                continue
+
+        faces = tracker.step(frame)
+        newcomers = [number for number in faces if number not in occupants.values()]
+        for number in newcomers:
+            occupants[next(place for place in count() if occupants.get(place) not in faces)] = number
+        for place, number in occupants.items():
+            if number in faces:
+                now = Seen(frame.time, model.gallery.sight(frame.pixels, faces[number]))
+                lanes[place] = advance(step, options, None if number in newcomers else lanes[place], index, now)
+            else:
+                lanes[place] = lanes[place]._replace(visible=False, is_new=False)
+        yield Moment(frame.time, list(lanes.values()))
+
+
+def follow_clip(step: Step, options: Options, clip: Iterable[Seen]) -> Iterator[Moment]:
+    """The same for one face that was sighted before."""
+    lane = None
+    for index, now in enumerate(clip):
+        lane = advance(step, options, lane, index, now)
+        yield Moment(now.time, [lane])
+
+
+def _repeated(lane: Lane) -> Lane:
+    belief = lane.belief._replace(figures=np.zeros_like(lane.belief.figures))
+    return lane._replace(belief=belief, is_new=False)
