@@ -1,7 +1,8 @@
 """probface beside its peers: the same inputs and cores, in turns, with accuracy beside each time.
 
-python3.11 -m venv .venv-peers && .venv-peers/bin/pip install -r analysis/peers.txt
-python analysis/benchmark.py DATA .venv-peers/bin/python [speed] [accuracy]
+micromamba create -p .venv-peers -c conda-forge python=3.11 dlib "numpy<2" pip
+.venv-peers/bin/pip install -r analysis/peers.txt && pip install cuthbert
+python analysis/benchmark.py DATA .venv-peers/bin/python [speed] [accuracy] [filters] [recognition]
 """
 
 import pickle
@@ -10,13 +11,17 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import cv2
 import jax
 import numpy as np
-from probface.inference.filter import Filter
+import volatility
+from scale import crowd
+from probface.inference import sharing
+from probface.inference.seeds import random_key
 
 import probface as pf
 from probface.evaluation import footage, identities, landmarks, steadiness
@@ -25,6 +30,7 @@ from probface.inference.geometry import bounding_box
 from probface.io import benchmarks
 from probface.io.images import list_images, read_image, to_grey
 from probface.io.video import read_frames
+from probface.training.recogniser import Sample
 
 ROUNDS = 9
 # Libraries' idle threads spin for a moment after their turn, and would slow the other side.
@@ -69,7 +75,7 @@ def race(
         return side()[0]
 
     own, other = np.median([(turn(timed(ours)), turn(theirs)) for _ in range(ROUNDS)], axis=0)
-    row = [job, peer, 1000 * own / items, 1000 * other / items, other / own, max(first - own, 0.0)]
+    row = [job, peer, f"{1000 * own / items:.3g}", f"{1000 * other / items:.3g}", other / own, max(first - own, 0.0)]
     print(*row, file=sys.stderr)
     return [*row, score(our_result), score(their_result)]
 
@@ -146,24 +152,47 @@ def alignment_rows(request: Request, peers: Peers) -> Iterator[list[Any]]:
     )
 
 
-def recognition_rows(request: Request, peers: Peers) -> Iterator[list[Any]]:
+def filter_rows(request: Request, peers: Peers) -> Iterator[list[Any]]:
+    """The paper's filter, and a user's stochastic-volatility model on 500 steps."""
     gallery, clips = footage.enrol_grid(request.folder("grid"), "paper")
     model = pf.RecognitionModel(gallery)
-    frames = []
-    for _, seen in model.watch(clips[gallery.names[0]], 10):
-        data = model.preset.data(model.preset.features(seen), seen, np.arange(10))
-        frames.append((model.preset.dynamics(0.04, seen.pose_sd)[bool(frames)], data))
+    clip, everyone = model.watch(clips[gallery.names[0]], 10), np.arange(10)
+    frames = [model.preset.frames(everyone, *pair) for pair in zip([None, *clip], clip, strict=False)]
+    keys = list(jax.random.split(random_key(0, ()), len(frames)))
 
-    def ours() -> np.ndarray:
-        own = Filter(model.preset.log_likelihood, 28, 10, 3600, jax.random.key(0))
-        return sum(own.advance(dynamics, dynamics, data, np.zeros(10)).log_evidence for dynamics, data in frames)
+    def ours(method: str, particles: int) -> np.ndarray:
+        plan, bank = sharing.plan(model.state_space, 10, particles, method, "fixed"), None
+        for key, frame in zip(keys, frames, strict=True):
+            bank, _ = sharing.advance(plan, key, bank, frame, np.zeros(10))
+        return bank.log_evidence
 
-    plain = [{"dynamics": tuple(dynamics), "data": tuple(map(np.array, data))} for dynamics, data in frames]
-    theirs = peers("particles_filter", plain, 10, 3600)
+    def first(logs: Any) -> str:
+        return f"log-evidence {logs[0]:.1f}"
+
+    plain = [
+        (*map(np.array, (frame.maps[..., :10], frame.sag[0], frame.centres[0])), *model.preset.templates[1:])
+        for frame in frames
+    ]
+    bootstrap = partial(ours, "bootstrap", 3600)
     yield race(
-        "the paper's filter, a frame", "`particles`", ours, theirs, 10, lambda logs: f"log-evidence {logs[0]:.0f}"
+        "the paper's filter, a frame", "`particles`", bootstrap, peers("particles_filter", plain, 3600), 10, first
     )
+    yield race("the same, guided", "our bootstrap filter", partial(ours, "guided", 1800), timed(bootstrap), 10, first)
 
+    _, returns = volatility.MODEL.simulate(500)
+    for count in (1000, 100_000):
+
+        def run(count: int = count) -> np.ndarray:
+            return pf.smc(volatility.MODEL, returns, particles=count, runs=1).log_evidence
+
+        theirs = peers("particles_volatility", returns, count, volatility.LEVEL, volatility.KEEP, volatility.STEP)
+        rivals = {"`particles`": theirs, "cuthbert": timed(volatility.in_cuthbert(returns, count))}
+        for name, rival in rivals.items():
+            yield race(f"volatility, {count:,} particles, a step", name, run, rival, len(returns), first)
+
+
+def recognition_rows(request: Request, peers: Peers) -> Iterator[list[Any]]:
+    _, clips = footage.enrol_grid(request.folder("grid"), "paper")
     stills = [next(read_frames(request.folder("grid") / f"{name}.mpg")).pixels for name in clips]
     stills += [read_image(path) for path in list_images(request.folder("london") / "neutral")[:10]]
     gallery, probes = pf.Gallery(), list(clips.values())[:2]
@@ -178,8 +207,20 @@ def recognition_rows(request: Request, peers: Peers) -> Iterator[list[Any]]:
         lambda names: f"{sum(name == index for index, name in enumerate(names))} of 2 named",
     )
 
+    many = crowd(gallery, 10_000)
+    yield race(
+        "the same, 10,000 identities",
+        "ours with 20",
+        lambda: [int(pf.recognize(clip, many).identity or -1) for clip in probes],
+        timed(lambda: [int(pf.recognize(clip, gallery).identity or -1) for clip in probes]),
+        60,
+        lambda names: f"{sum(name == index for index, name in enumerate(names))} of 2 named",
+    )
+
+
+def start_up_rows(request: Request, peers: Peers) -> Iterator[list[Any]]:
     with tempfile.TemporaryDirectory() as folder:
-        cv2.imwrite(f"{folder}/photo.jpg", stills[10][..., ::-1])
+        cv2.imwrite(f"{folder}/photo.jpg", read_image(list_images(request.folder("london") / "neutral")[0])[..., ::-1])
 
         def command(*arguments: str) -> Callable[[], Any]:
             return lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
@@ -195,16 +236,18 @@ def recognition_rows(request: Request, peers: Peers) -> Iterator[list[Any]]:
         )
 
 
-def speed(request: Request, peers: Peers) -> Table:
+def speed(parts: list[Callable[[Request, Peers], Iterator[list[Any]]]], request: Request, peers: Peers) -> Table:
     header = ["job", "peer", "probface, ms", "peer, ms", "times faster", "first call's extra, s", "probface", "peer"]
-    return Table("Speed", header, [*alignment_rows(request, peers), *recognition_rows(request, peers)])
+    return Table("Speed", header, [row for part in parts for row in part(request, peers)])
 
 
 def accuracy(request: Request, peers: Peers) -> Table:
     """The peers' figures on the protocols of ``probface evaluate``."""
     rows = []
     for name in ("vidtimit", "london"):
-        enrolment, probes = identities.split_sessions(identities.recordings(request, name))
+        samples, probes = identities.split_sessions(Sample(one, [], []) for one in identities.recordings(request, name))
+        enrolment = {person: [sample.recording for sample in own] for person, own in samples.items()}
+        probes = [sample.recording for sample in probes]
         stills = [next(read_frames(own[0].path)).pixels for own in enrolment.values()]
         clips = [[frame.pixels for frame in read_frames(probe.path)] for probe in probes]
         truth = np.array([list(enrolment).index(probe.person) for probe in probes])
@@ -246,5 +289,11 @@ def landmarks_jitter(peers: Peers, frames: list[np.ndarray], points: np.ndarray)
 if __name__ == "__main__":
     data, python, *parts = sys.argv[1:]
     others = Peers(python)
+    tables = {
+        "speed": partial(speed, [alignment_rows, filter_rows, recognition_rows, start_up_rows]),
+        "filters": partial(speed, [filter_rows]),
+        "recognition": partial(speed, [recognition_rows]),
+        "accuracy": accuracy,
+    }
     for part in parts or ["speed", "accuracy"]:
-        print({"speed": speed, "accuracy": accuracy}[part](Request(Path(data), Path()), others), flush=True)
+        print(tables[part](Request(Path(data), Path()), others), flush=True)

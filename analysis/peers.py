@@ -108,7 +108,22 @@ def menpofit_clm(training: Sequence[tuple[np.ndarray, np.ndarray]], images: Imag
     return lambda: [fit(*pair) for pair in crops]
 
 
-def particles_filter(frames: Sequence[dict[str, Any]], identities: int, count: int) -> Job:
+def particles_volatility(returns: np.ndarray, count: int, level: float, keep: float, step: float) -> Job:
+    """The library's own stochastic-volatility model and bootstrap filter."""
+    import particles
+    from particles import state_space_models
+
+    model = state_space_models.Bootstrap(ssm=state_space_models.StochVol(mu=level, rho=keep, sigma=step), data=returns)
+
+    def run() -> list[float]:
+        own = particles.SMC(fk=model, N=count, resampling="systematic", ESSrmin=0.5, collect="off")
+        own.run()
+        return [own.logLt]
+
+    return run
+
+
+def particles_filter(frames: Sequence[tuple[np.ndarray, ...]], count: int) -> Job:
     """The paper's model, vectorised over particles, on the maps that probface computed."""
     import particles
     from scipy.special import ive, logsumexp
@@ -118,22 +133,26 @@ def particles_filter(frames: Sequence[dict[str, Any]], identities: int, count: i
     knots = np.linspace(0, 12, 4096)
     normaliser = 71 * knots - 72 * np.log(2 * np.pi) - np.log(ive(71, np.exp(knots))) - np.exp(knots)
 
+    start = np.float32(np.r_[np.zeros(5), [np.log(200)] * 5, np.zeros(18)])
+    first_sd = np.float32(np.r_[0.03, 0.03, 1, 1, [0.3] * 6, np.ones(18)])
+    keep, step_sd = np.float32(np.arange(28) < 10), np.float32(np.r_[0.004, 0.004, 0.2, 0.2, [0.1] * 6, np.ones(18)])
+
     class Model(particles.FeynmanKac):
         def __init__(self, identity: int) -> None:
             self.T, self.identity = len(frames), identity
 
         def M0(self, n: int) -> np.ndarray:
-            return self.M(0, np.zeros((n, 28), np.float32))
+            return start + first_sd * rng.standard_normal((n, 28), np.float32)
 
         def M(self, t: int, previous: np.ndarray) -> np.ndarray:
-            keep, shift, sd = frames[t]["dynamics"]
-            return keep * previous + shift + sd * rng.standard_normal(previous.shape, np.float32)
+            return keep * previous + step_sd * rng.standard_normal(previous.shape, np.float32)
 
         def logG(self, t: int, previous: np.ndarray, x: np.ndarray) -> np.ndarray:
-            maps, centres, template, root = frames[t]["data"]
+            maps, sag, centres, template, root = frames[t]
             maps, grid = maps[self.identity].reshape(-1, 10), maps.shape[2]
             bent = template[self.identity].ravel() + x[:, 10:] @ root[self.identity].T * np.exp(-x[:, 4:5] / 2)
-            z = (1 + x[:, :1]) * np.exp(1j * x[:, 1:2]) * bent.view(np.complex64) + x[:, 2:3] + 1j * x[:, 3:4]
+            z = (1 + x[:, :1]) * np.exp(1j * x[:, 1:2]) * (bent.view(np.complex64) - 7.63j)
+            z += x[:, 2:3] + 1j * (x[:, 3:4] + 7.63)
             place = np.clip(np.stack([z.real, z.imag], -1) - centres + (grid - 1) / 2, 0, grid - 1.001)
             whole = place.astype(np.int32)
             across, down = np.moveaxis(np.float32(place - whole), -1, 0)
@@ -144,12 +163,14 @@ def particles_filter(frames: Sequence[dict[str, Any]], identities: int, count: i
                 grid: (1 - across) * down,
                 grid + 1: across * down,
             }
-            sums = sum((weight[:, None] @ maps.take(index + step, 0))[:, 0] for step, weight in corners.items())
-            fit = np.exp(x[:, 5:10]) * sums[:, :5] / np.sqrt(sums[:, 5:])
+            terms = sum(weight[..., None] * maps.take(index + step, 0) for step, weight in corners.items())
+            dips = [(part * (1 - part))[..., None] * own for part, own in zip((across, down), sag, strict=True)]
+            energies = np.einsum("npr,npr,npr->nr", terms[..., 5:], 1 - dips[0], 1 - dips[1])
+            fit = np.exp(x[:, 5:10]) * np.minimum(np.einsum("npr->nr", terms[..., :5]) / np.sqrt(energies), 1)
             return logsumexp(np.interp(x[:, 5:10], knots, normaliser) + fit, axis=1) - np.log(5)
 
     def run() -> list[float]:
-        filters = [particles.SMC(fk=Model(identity), N=count, collect="off") for identity in range(identities)]
+        filters = [particles.SMC(fk=Model(identity), N=count, collect="off") for identity in range(len(frames[0][0]))]
         for one in filters:
             one.run()
         return [one.logLt for one in filters]

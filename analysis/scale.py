@@ -32,11 +32,12 @@ def measure(name: str, work: Callable[[], Any], items: int = 1) -> list[Any]:
 
 def crowd(gallery: pf.Gallery, size: int) -> pf.Gallery:
     """The gallery, filled up with random features."""
-    larger, rng, stills = pf.Gallery(), np.random.default_rng(0), gallery.people["Grace Hopper"]
+    larger, rng, stills = pf.Gallery(), np.random.default_rng(0), gallery.people[gallery.names[0]].at([0])
     for name in gallery:
         larger.add(name, gallery.people[name])
     while len(larger) < size:
-        larger.add(str(len(larger)), stills._replace(jets=np.float32(rng.normal(size=stills.jets.shape))))
+        jets, learned = (rng.standard_normal(part.shape, np.float32) for part in (stills.jets, stills.learned))
+        larger.people[f"random {len(larger)}"] = stills._replace(jets=jets, learned=learned)
     return larger
 
 
@@ -69,6 +70,11 @@ def rows() -> Iterator[list[Any]]:
             f"recognize, 300 frames, {size:,} identities", lambda g=people: pf.recognize(repeat(frames, 300), g), 300
         )
     yield measure("enroll, 31 stills", lambda: pf.Gallery().enroll("a", frames), 31)
+    pf.verify(photo, photo), pf.cluster(frames[:2])
+    yield measure("verify, two photos", lambda: pf.verify(photo, frames[1]))
+    yield measure("identify, one face", lambda: pf.identify(photo, gallery))
+    for count in (31, 500):
+        yield measure(f"cluster, {count} photos", lambda n=count: pf.cluster(repeat(frames, n)), count)
     yield measure("Alignment.to_arviz", face.to_arviz)
     yield measure("Recognition.to_arviz", result.to_arviz)
     yield measure("Alignment.plot, saved", lambda: save_plot(face.plot(), "a.png"))
@@ -82,6 +88,8 @@ def rows() -> Iterator[list[Any]]:
         "track clip.mp4",
         "track clip.mp4 --plot seen.mp4",
         "recognize clip.mp4 cast.npz",
+        "verify photo.jpg photo.jpg",
+        "identify photo.jpg cast.npz",
         "compare photo.jpg cast.npz",
     ):
 

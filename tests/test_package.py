@@ -50,7 +50,7 @@ import sys, probface.cli
 print("jax" in sys.modules)
 import jax
 before = dict(jax.config.values)
-from probface import align, recognize, track, Gallery
+from probface import align, track, verify, Gallery
 print(all(jax.config.values[key] == value for key, value in before.items()))
 print([name for name in ("numpyro", "arviz_base", "matplotlib", "xarray") if name in sys.modules])
 """
@@ -112,15 +112,25 @@ print(*[face.landmarks[30, 0] for face in faces], np.log(result.unknown))
         assert any("fit_crops" in path.name for path in (tmp_path / "probface").iterdir())
 
 
-def test_the_readme_runs(tmp_path, monkeypatch, hopper, collins, clip):
+def run_examples(page, scope):
+    for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
+        exec(block, scope)
+    return scope
+
+
+def test_the_inference_page_runs():
+    scope = run_examples("docs/inference.md", {})
+    assert abs(scope["filtered"].log_evidence.mean() - scope["chains"].log_evidence) < 0.5
+
+
+def test_the_readme_and_the_api_page_run(tmp_path, monkeypatch, hopper, collins, clip):
     monkeypatch.chdir(tmp_path)
     for name, pixels in {"photo": hopper, "ada": hopper, "bea": collins}.items():
         Image.fromarray(pixels).save(f"{name}.jpg")
     write_video("clip.mp4", [Frame(index / 25, pixels) for index, pixels in enumerate(clip(hopper))])
-    scope, text = {}, (ROOT / "README.md").read_text()
-    for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-        exec(block, scope)
+    scope, text = run_examples("README.md", {}), (ROOT / "README.md").read_text()
     assert scope["result"].identity == "ada"
+    assert len(run_examples("docs/api.md", scope)["evidence"].elapsed) == 3
     commands = re.findall(r"^probface (.*?)(?:#.*)?$", text, re.MULTILINE)
     assert commands
     for command in commands:

@@ -38,7 +38,8 @@ def odd_ones_out(stills: Stills, apart: float) -> np.ndarray:
     if len(stills.jets) < 2:
         return np.zeros(0, int)
     # Two people would lie at the two ends of the direction in which the stills differ most.
-    vectors = np.hstack([block for block in recogniser.directions(stills) if block.any(1).all()])
+    blocks = zip(recogniser.centres, recogniser.directions(stills), strict=True)
+    vectors = np.hstack([block for name, block in blocks if name != "look" and block.any(1).all()])
     places = np.linalg.svd(vectors - vectors.mean(0), full_matrices=False).U[:, 0]
     order = np.argsort(places)
     fewer, more = sorted(np.split(order, [np.diff(places[order]).argmax() + 1]), key=len)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from probface.alignment.result import Alignment
 from probface.errors import ProbfaceError
 from probface.io.files import PathLike
-from probface.recognition import gabor
+from probface.recognition import gabor, look
 from probface.recognition.embedder import Embedder, shipped_embedder
 from probface.recognition.onnx_embedding import OnnxEmbedding
 from probface.recognition.quality import COVARIATES, covariates
@@ -31,6 +31,7 @@ class Stills(NamedTuple):
     jets: np.ndarray  # (stills, points, resolutions, 16)
     embeddings: np.ndarray  # (stills, size) from the user's function; the size is 0 without one
     learned: np.ndarray  # (stills, size) from the shipped network; zeros in a still that lacks it
+    look: np.ndarray  # (stills, size); likewise
     quality: np.ndarray  # (stills, covariates); zeros stand for an ordinary picture
 
     def at(self, index: slice | list[int] | np.ndarray) -> "Stills":
@@ -62,9 +63,13 @@ def network_of(embedding: Embedding | None) -> str | None:
 
 
 def lacking(count: int, preset: str) -> dict[str, np.ndarray]:
-    """The fields of stills that the shipped network has not seen."""
-    size = shipped_embedder().size if preset == "default" else 0
-    return {"learned": np.zeros((count, size), np.float32), "quality": np.zeros((count, len(COVARIATES)), np.float32)}
+    """The fields of stills that hold only jets."""
+    sizes = {
+        "learned": shipped_embedder().size if preset == "default" else 0,
+        "look": look.SIZE,
+        "quality": len(COVARIATES),
+    }
+    return {field: np.zeros((count, size), np.float32) for field, size in sizes.items()}
 
 
 def sight(pixels: np.ndarray, face: Alignment, preset: str = "default", embedding: Embedding | None = None) -> Sighting:
@@ -74,6 +79,7 @@ def sight(pixels: np.ndarray, face: Alignment, preset: str = "default", embeddin
     stills = Stills(window.points[None], jets[None], own[None], **lacking(1, preset))
     if preset == "default":
         stills.learned[0] = shipped_embedder()(pixels, face)
+        stills.look[0] = look.look(pixels, face)
         stills.quality[0] = covariates(window, face, jets, stills.learned[0])
     return Sighting(face, window, stills)
 

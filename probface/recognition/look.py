@@ -18,14 +18,13 @@ SIDE, FACE = 24, 10
 BACKDROP = [np.s_[6:14, 1:4], np.s_[6:14, 20:23], np.s_[0:4, 0:4], np.s_[0:4, 20:24]]
 CHEEKS = [np.s_[10:13, 8:11], np.s_[10:13, 13:16]]
 SIZE = 4 * len(BACKDROP) + 3 * len(CHEEKS)
-WAVES = 192
 
 
-def thumbnail(pixels: np.ndarray, face: Alignment) -> np.ndarray:
-    return cut(pixels, face.pose.after(crop_frame(SIDE, FACE).inverse()), SIDE, colour=True)
+def look(pixels: np.ndarray, face: Alignment) -> Float[np.ndarray, " size"]:
+    return colours(cut(pixels, face.pose.after(crop_frame(SIDE, FACE).inverse()), SIDE, colour=True))
 
 
-def look(thumbnail: np.ndarray) -> Float[np.ndarray, " size"]:
+def colours(thumbnail: np.ndarray) -> Float[np.ndarray, " size"]:
     """Mean colours, and how patterned the backdrop is, each in units of about what one studio varies by."""
     lab = cv2.cvtColor(thumbnail, cv2.COLOR_RGB2Lab).astype(np.float32) - (0, 128, 128)
     backdrop = [(*lab[part].mean((0, 1)) / (40, 6, 6), np.log(lab[part][..., 0].std() + 2)) for part in BACKDROP]

@@ -18,7 +18,7 @@ from probface.io.images import list_images
 from probface.io.people import Recording, read_people
 from probface.io.progress import progress
 from probface.io.video import Frame, is_still, read_frames
-from probface.recognition import gabor
+from probface.recognition import gabor, look
 from probface.recognition.embedder import shipped_embedder
 from probface.recognition.features import Embedding, Stills, join, network_of, sight
 from probface.recognition.following import Seen
@@ -39,6 +39,7 @@ FACES_PER_DIRECTION = 20
 WITHIN_WEIGHT = 0.5
 # Poor copies teach what quality does. So many recordings of a data set get them.
 DEGRADED = 600
+LOOK_WAVES = 96
 
 
 class Sample(NamedTuple):
@@ -152,7 +153,11 @@ def fit_features(people: Sequence[Sequence[Sample]], cohort: Sequence[Stills], r
         if block != "jets" and count > FACES_PER_DIRECTION * 10:
             values, axes = np.linalg.eigh(_scatter(vectors - centres[block]))
             maps[block] = axes / (values + recipe["embedding_ridge"]) ** 0.5
-    return Recogniser(whitening, centres, maps, Variances(*[np.zeros(0)] * len(Variances._fields)), {})
+    centres["look"] = np.zeros(2 * LOOK_WAVES, np.float32)
+    frequencies = np.random.default_rng(recipe["seed"]).normal(0, 1 / recipe["look_scale"], (look.SIZE, LOOK_WAVES))
+    return Recogniser(
+        whitening, centres, maps, np.float32(frequencies), Variances(*[np.zeros(0)] * len(Variances._fields)), {}
+    )
 
 
 def _by_person(samples: Sequence[Sample]) -> list[list[Sample]]:

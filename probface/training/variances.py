@@ -19,8 +19,8 @@ GALLERY_SIZES = (1, 1, 3, 10, 20)
 TRIALS_PER_PERSON = 24
 # How often a trial's gallery and face are all poor in one way, and how often only the face is.
 ALL_POOR, FACE_POOR = 0.15, 0.1
-# The settings' shares that the fit starts from: the web, a studio, and one that shows in every picture.
-FIRST_SETTINGS = (0.02, 0.2, 0.5)
+# The settings' shares that the fit starts from: the web, a room, a studio, and blur or cover in every picture.
+FIRST_SETTINGS, FIRST_LOOKS = (0.02, 0.1, 0.2, 0.5), (0.05, 0.5, 0.85, 0.85)
 
 
 class Trials(NamedTuple):
@@ -102,14 +102,15 @@ def trial_log_probability(variances: Variances, trial: Trials) -> Float[Array, "
     members = Members(noise, others, xx, xx * trial.with_others / count, xx * rest / count**2)
     lengths = jnp.sqrt(xx * yy)
     yp = lengths * (trial.all_with_face - trial.with_face) / count
-    probe = Probe(variances.shares[..., 2] + poor[-1], yy, lengths * trial.with_face, yp)
+    probe = Probe(variances.shares[..., 2] + poor[-1], poor[-1], yy, lengths * trial.with_face, yp)
     joint = log_likelihoods(variances, members, probe) + jnp.log(trial.stands_for + 1e-20)
     return jnp.where(trial.is_member, joint[0, 0], logsumexp(joint[1])) - logsumexp(joint)
 
 
 def _constrained(free: Variances) -> Variances:
-    shares, log_kinds = jax.nn.softmax(free.shares), jax.nn.log_softmax(free.log_kinds)
-    return Variances(jnp.exp(free.dof), shares, log_kinds, free.quality, free.moving)
+    # The last block is the look. It gets no share for the person, so that a backdrop never names anyone.
+    shares, log_kinds = jax.nn.softmax(free.shares.at[:, -1, 1].set(-30)), jax.nn.log_softmax(free.log_kinds)
+    return Variances(jnp.exp(free.dof), shares, jax.nn.sigmoid(free.common), log_kinds, free.quality, free.moving)
 
 
 def _first_guess(trials: Trials) -> Variances:
@@ -117,11 +118,15 @@ def _first_guess(trials: Trials) -> Variances:
     alone = trials.stands_for.sum(1) == 1
     same, different = (trials.with_face[alone & (trials.is_member == kind), 0] for kind in (1, 0))
     person = np.clip(np.median(same, 0) - np.median(different, 0).clip(0), 0.05, 0.97)
-    dof = np.clip(0.5 / (different.var(0) + 1e-6), 4, 200)
+    dof = np.clip(0.5 / (different.var(0) + 1e-6), 10, 200)
     settings = np.array(FIRST_SETTINGS)[:, None] * np.ones_like(person)
+    settings[:, -1], person[-1] = FIRST_LOOKS, 0.01
     shares = np.stack([settings, (1 - settings) * person, (1 - settings) * (1 - person)], -1)
     quality = np.tile([*[0.5] * trials.quality.shape[-1], -3], (len(dof), 1))
-    return Variances(np.log(dof), np.log(shares), np.log([0.5, 0.35, 0.15]), quality, np.full(len(dof), 0.5))
+    quality[-1] = np.eye(quality.shape[1])[-1] * -5
+    return Variances(
+        np.log(dof), np.log(shares), 4 * settings - 2, np.log([0.5, 0.2, 0.2, 0.1]), quality, np.full(len(dof), 0.5)
+    )
 
 
 @compiled()
@@ -145,4 +150,4 @@ def fit_variances(sets: Sequence[Trials], recipe: Recipe) -> Variances:
         return float(value), np.asarray(ravel_pytree(gradient)[0], float)
 
     best = minimize(objective, np.asarray(first, float), jac=True, method="L-BFGS-B", options={"maxiter": 60})
-    return jax.device_get(_constrained(unravel(np.float32(best.x))))
+    return jax.device_get(_constrained(unravel(jnp.float32(best.x))))

@@ -60,12 +60,9 @@ def test_enroll_recognize_and_remove(run):
         json.loads(Path("a.json").read_text())["probabilities"]
         == pf.recognize("clip.mp4", "cast.npz", seed=3).probabilities
     )
-    run("compare hopper.png cast.npz --out a.json --identities 1 --particles 200 --draws 400")
-    assert [row["sampler"] for row in json.loads(Path("a.json").read_text())["evidence"]] == [
-        "bootstrap",
-        "tempered",
-        "nuts",
-    ]
+    run("compare clip.mp4 cast.npz --out a.json --identities 1 --frames 3 --particles 100 --draws 400")
+    ranking = json.loads(Path("a.json").read_text())["ranking"]
+    assert sorted(row["sampler"] for row in ranking) == ["bootstrap", "guided", "nuts", "tempered"]
     run("enroll cast.npz =cmd() --remove")
     assert pf.Gallery.load("cast.npz").names == ["../x"]
 

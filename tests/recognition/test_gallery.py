@@ -42,6 +42,7 @@ def test_an_empty_gallery_saves_but_recognises_nobody(tmp_path, hopper):
         ({"kind": "aligner"}, "kind 'aligner'"),
         ({"format_version": 99}, "newer format"),
         ({"features": "sift"}, "features 'sift'"),
+        ({"networks": {"learned": "older", "embeddings": None}}, "network 'older'"),
         ({"names": ["one"]}, "damaged"),
     ],
 )

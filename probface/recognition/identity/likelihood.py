@@ -18,6 +18,8 @@ from probface.inference.arrays import Numbers
 ELSEWHERE = 0.1
 # Past this a picture says nothing, and float32 would only lose digits.
 MOST_POOR = 50.0
+# The share of a poor picture's added variance that lasts through a clip, and that a setting may have in common.
+LASTING = 0.8
 
 
 class Variances(NamedTuple):
@@ -25,6 +27,7 @@ class Variances(NamedTuple):
 
     dof: Float[Numbers, " blocks"]  # the dimension of the space that a block's features really span
     shares: Float[Numbers, "kinds blocks 3"]  # of setting, person and recording, in each kind of setting
+    common: Float[Numbers, "kinds blocks"]  # the share of that lasting variance which is the setting's own
     log_kinds: Float[Numbers, " kinds"]  # their prior
     quality: Float[Numbers, "blocks covariates+1"]  # the log variance that a poor picture adds is linear in these
     moving: Float[Numbers, " blocks"]  # the share of a recording's variance that moves within a clip
@@ -62,13 +65,14 @@ class Probe(NamedTuple):
     """The mean ``y`` of the pictures of a face to be named."""
 
     variance: Float[Numbers, "kinds blocks"]  # about its person
+    poor: Float[Numbers, " blocks"]
     yy: Float[Numbers, " blocks"]
     yx: Float[Numbers, "members blocks"]
     yp: Float[Numbers, "members blocks"]
 
 
 class Expected(NamedTuple):
-    """A new face's setting plus person is ``N(a x + b p, doubt)``. The axes are member, alone or shared, kind, block."""
+    """A new face's setting plus person is ``N(a x + b p, doubt)``, less the noise that the setting takes over. The axes are member, alone or shared, kind, block."""
 
     a: Float[Array, "members 2 kinds blocks"]
     b: Float[Array, "members 2 kinds blocks"]
@@ -79,40 +83,46 @@ def _log_normal(variances: Variances, squared: Array, variance: Array) -> Array:
     return -variances.dof * (jnp.log(variance) + squared / variance) / 2
 
 
-def expectations(variances: Variances, members: Members) -> tuple[Float[Array, "members 2 kinds"], Expected, Expected]:
+def expectations(
+    variances: Variances, members: Members, poor: Array
+) -> tuple[Float[Array, "members 2 kinds"], Expected, Expected]:
     """The probability of each setting; what it predicts of the member; and of a stranger in it.
 
     Each kind of setting is either the member's alone or the whole gallery's, and then the others tell where it lies.
     """
     others, xx, xp, pp = (part[:, None, None] for part in members[1:])
     setting, person, recording = jnp.moveaxis(variances.shares, -1, 0)
+    # One lens blurs everybody alike. As far as both pictures are poor, some of their noise is the setting's.
+    own_poor = members.noise.poor[:, None, None]
+    common = LASTING * variances.common * jnp.minimum(own_poor, poor)
+    setting = setting + common
 
     # Given the others, the setting is N(pull p, unsure).
     told = jnp.array([0, 1])[:, None, None] * others * setting
-    pull = told / (told + person + recording + members.noise.poor[:, None, None])
+    pull = told / (told + person + recording + own_poor - common)
     unsure = setting * (1 - pull)
-    total = unsure + person + members.noise.variance(variances)[:, None]
+    total = unsure + person + jnp.maximum(members.noise.variance(variances)[:, None] - common, 0)
 
     has_block = members.noise.lumpiness[:, None, None] > 0
     fit = (has_block * _log_normal(variances, xx - 2 * pull * xp + pull**2 * pp, total)).sum(-1)
     log_prior = variances.log_kinds - jnp.log(2)
     weights = (1 - ELSEWHERE) * jax.nn.softmax(log_prior + fit, axis=(1, 2)) + ELSEWHERE * jnp.exp(log_prior)
 
-    def sharing(common: Array, fresh: Array | float) -> Expected:
-        gain = common / total
-        return Expected(gain, pull * (1 - gain), common * (1 - gain) + fresh)
+    def sharing(shared: Array, fresh: Array | float) -> Expected:
+        gain = shared / total
+        return Expected(gain, pull * (1 - gain), shared * (1 - gain) + fresh - common)
 
     return weights, sharing(unsure + person, 0.0), sharing(unsure, person)
 
 
 def log_likelihoods(variances: Variances, members: Members, probe: Probe) -> Float[Array, "2 members"]:
     """``log p(y)`` if it shows each member, and if it shows a stranger in that member's setting."""
-    weights, same, stranger = expectations(variances, members)
+    weights, same, stranger = expectations(variances, members, probe.poor)
     xx, xp, pp, yx, yp = (part[:, None, None] for part in (*members[2:], probe.yx, probe.yp))
 
     def given(a: Array, b: Array, doubt: Array) -> Array:
         squared = probe.yy - 2 * (a * yx + b * yp) + a**2 * xx + 2 * a * b * xp + b**2 * pp
-        by_block = _log_normal(variances, squared, doubt + probe.variance)
+        by_block = _log_normal(variances, squared, jnp.maximum(doubt + probe.variance, 1e-3))
         return logsumexp(reduce(jnp.add, jnp.moveaxis(by_block, -1, 0)) + jnp.log(weights), axis=(1, 2))
 
     return jnp.stack([given(*same), given(*stranger)])

@@ -18,7 +18,7 @@ from numpyro.distributions import Bernoulli, Delta, Normal
 
 from probface.inference.arrays import Numbers
 from probface.inference.state_space import Law, State, StateSpaceModel
-from probface.recognition.identity.likelihood import Variances
+from probface.recognition.identity.likelihood import LASTING, Variances
 from probface.recognition.identity.people import Shortlist
 
 # Sensor noise: the variance that is new even in a repeated picture.
@@ -46,12 +46,12 @@ class Frame(NamedTuple):
 
     @property
     def moving(self) -> Float[Array, " blocks"]:
-        return self.variances.moving * (self.variances.shares[..., 2].min(0) + self.poor)
+        return self.variances.moving * self.variances.shares[..., 2].min(0) + (1 - LASTING) * self.poor
 
     def lasting(self, best: Float[Array, " blocks"]) -> Float[Array, "kinds blocks"]:
         """The rest of a recording's variance. Blur or cover lasts too, as far as the stay's best picture has it."""
         recording, moving = self.variances.shares[..., 2], self.variances.moving
-        return recording - moving * recording.min(0) + (1 - moving) * best
+        return recording - moving * recording.min(0) + LASTING * best
 
 
 class Stay(NamedTuple):
@@ -99,7 +99,9 @@ def log_likelihood(state: State, frame: Frame) -> Float[Array, ""]:
 def log_joint(state: State, frame: Frame) -> Float[Array, "2 slots"]:
     """The stay's fit to each person on the shortlist, and to a stranger beside them, times their prior."""
     variance = frame.lasting(state["best"]) + 1 / state["precision"]
-    return frame.slots.log_prior + frame.slots.log_likelihoods(frame.variances, _blocks(state["mean"], frame), variance)
+    return frame.slots.log_prior + frame.slots.log_likelihoods(
+        frame.variances, _blocks(state["mean"], frame), variance, state["best"]
+    )
 
 
 def proposal(priors: Priors, state: State, frame: Frame) -> Law:

@@ -61,7 +61,9 @@ def sample_partitions(
         people = jnp.count_nonzero(sizes)
         noise = Noise(by_person(faces.poor) * share, by_person(own_squares) * share - xx, by_person(others) * share**2)
         members = Members(noise, jnp.full_like(xx, people - 1), xx, xp, pp)
-        probe = Probe(variances.shares[..., 2] + faces.poor[index], own_squares[index], with_face * share, yp)
+        probe = Probe(
+            variances.shares[..., 2] + faces.poor[index], faces.poor[index], own_squares[index], with_face * share, yp
+        )
         same, stranger = jnp.where(sizes > 0, log_likelihoods(variances, members, probe), -jnp.inf)
 
         alone = log_concentration + logsumexp(stranger) - jnp.log(people)

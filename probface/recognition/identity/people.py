@@ -32,13 +32,15 @@ class Shortlist(NamedTuple):
     members: Members
     log_prior: Float[Numbers, "2 slots"]
 
-    def log_likelihoods(self, variances: Variances, mean: Sequence[Array], variance: Array) -> Float[Array, "2 slots"]:
+    def log_likelihoods(
+        self, variances: Variances, mean: Sequence[Array], variance: Array, poor: Array
+    ) -> Float[Array, "2 slots"]:
         """Of a face with this mean, and this variance about its person."""
         yy = jnp.stack([y @ y for y in mean], -1)
         yx = jnp.stack([x @ y for x, y in zip(self.means, mean, strict=True)], -1)
         with_total = jnp.stack([total @ y for total, y in zip(self.totals, mean, strict=True)], -1)
         yp = (with_total - yx) / jnp.maximum(self.members.others, 1)
-        return log_likelihoods(variances, self.members, Probe(variance, yy, yx, yp))
+        return log_likelihoods(variances, self.members, Probe(variance, poor, yy, yx, yp))
 
 
 def summarise(recogniser: Recogniser, people: Sequence[Stills]) -> People:
@@ -112,7 +114,7 @@ def spread_over_people(by_slot: Float[np.ndarray, "2 slots"], prior: np.ndarray,
 
 @compiled()
 def _score(variances: Variances, slots: Shortlist, mean: Vectors, noise: Noise) -> Float[Array, "2 slots"]:
-    return slots.log_prior + slots.log_likelihoods(variances, mean, noise.variance(variances))
+    return slots.log_prior + slots.log_likelihoods(variances, mean, noise.variance(variances), noise.poor)
 
 
 def log_posterior(

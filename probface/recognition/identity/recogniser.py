@@ -13,6 +13,7 @@ from probface.io.files import PathLike
 from probface.recognition import gabor
 from probface.recognition.features import Stills
 from probface.recognition.identity.likelihood import Variances
+from probface.recognition.look import as_waves
 
 Vectors = tuple[Float[np.ndarray, "... size"], ...]  # one for each block
 
@@ -37,19 +38,25 @@ class Whitening(NamedTuple):
 
 
 class Recogniser(NamedTuple):
-    """Its blocks are some of ``learned``, ``jets`` and ``embeddings``, named after the fields of ``Stills``."""
+    """Its blocks are some of ``learned``, ``jets``, ``embeddings`` and ``look``, named after the fields of ``Stills``."""
 
     whitening: Whitening
     centres: dict[str, np.ndarray]  # by block
     maps: dict[str, np.ndarray]  # square matrices that follow the centring, for the blocks that have one
+    frequencies: np.ndarray  # of the look's waves
     variances: Variances
     networks: dict[str, str | None]  # the weights that a block was fitted for
+
+    def raw(self, block: str, stills: Stills) -> np.ndarray:
+        if block == "look":
+            return as_waves(stills.look, self.frequencies)
+        return self.whitening(stills.jets) if block == "jets" else getattr(stills, block)
 
     def directions(self, stills: Stills) -> Vectors:
         """Unit vectors; zeros where a still lacks a block."""
         vectors = []
         for block, centre in self.centres.items():
-            raw = self.whitening(stills.jets) if block == "jets" else getattr(stills, block)
+            raw = self.raw(block, stills)
             centred = gabor.unit(raw) - centre
             mapped = centred @ self.maps[block] if block in self.maps else centred
             vectors.append(gabor.unit(mapped) * raw.any(1, keepdims=True))
@@ -74,6 +81,7 @@ def directions(jets: np.ndarray) -> np.ndarray:
 def save_recogniser(path: PathLike, recogniser: Recogniser, recipe: Mapping[str, object]) -> None:
     arrays = recogniser.whitening._asdict() | archive.nest("variances", recogniser.variances._asdict())
     arrays |= archive.nest("centres", recogniser.centres) | archive.nest("maps", recogniser.maps)
+    arrays["frequencies"] = recogniser.frequencies
     metadata = {"features": gabor.FEATURES, "blocks": list(recogniser.centres), "networks": recogniser.networks}
     archive.save(path, "recogniser", arrays, {**metadata, "recipe": recipe})
 
@@ -86,7 +94,8 @@ def load_recogniser(model: PathLike) -> Recogniser:
             return _from_calibration(whitening, arrays["calibration"], int(arrays["embedding_size"]))
         centres = {block: arrays[f"centres/{block}"] for block in metadata["blocks"]}
         variances = Variances(**archive.unnest("variances", arrays))
-        return Recogniser(whitening, centres, archive.unnest("maps", arrays), variances, metadata["networks"])
+        maps = archive.unnest("maps", arrays)
+        return Recogniser(whitening, centres, maps, arrays["frequencies"], variances, metadata["networks"])
 
 
 @cache
@@ -133,9 +142,12 @@ def _from_calibration(whitening: Whitening, calibration: np.ndarray, embedding_s
     variances = Variances(
         dof=slopes * (1 - share**2) / share,
         shares=np.tile([0, share, 1 - share], (1, len(sizes), 1)),
+        common=np.zeros((1, len(sizes))),
         log_kinds=np.zeros(1),
         quality=np.tile(quality, (len(sizes), 1)),
         moving=np.full(len(sizes), 0.2),
     )
     centres = {block: np.zeros(size, np.float32) for block, size in sizes.items()}
-    return Recogniser(whitening, centres, {}, Variances(*(part.astype(np.float32) for part in variances)), {})
+    return Recogniser(
+        whitening, centres, {}, np.zeros(0), Variances(*(part.astype(np.float32) for part in variances)), {}
+    )
