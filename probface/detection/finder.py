@@ -1,5 +1,6 @@
 """The face finder: one small convolutional network, run over every octave of the image at once."""
 
+import math
 from functools import partial
 from itertools import product
 from typing import NamedTuple
@@ -10,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from probface.inference.geometry import Similarity, crop_frame
+from probface.inference.geometry import Similarity, bounding_box, box_pose, crop_frame
 from probface.inference.layers import Weights, convolve, fold, initial_weights, layer, residual
 from probface.inference.runtime import compiled, in_parallel
 from probface.io import archive
@@ -52,7 +53,8 @@ def finder_outputs(
     """Per cell: log-odds of a face, its centre's offset in cells, its log size and its roll."""
     # Zero-mean filters, divided by their joint response, see the same face in any light.
     stem = {**weights, "stem": weights["stem"] - weights["stem"].mean((0, 1, 2))}
-    x = convolve(stem, "stem", fold(pixels.astype(jnp.float32) / 32 - 4, 4))
+    x = fold(pixels.astype(jnp.float32) / 32 - 4, 4)
+    x = convolve(stem, "stem", x)
     x = jax.nn.relu(x * jax.lax.rsqrt((x**2).mean(-1, keepdims=True) + 0.01))
     x = layer(weights, "down", x, stride=2)
     for index in range(3):
@@ -89,12 +91,23 @@ def find_candidates(weights: Weights, image: np.ndarray, least_log_odds: float) 
     odds, x, y, size, roll = np.concatenate(found).T
     left, top, width, height = octaves[..., None]
     across, down = (x + 0.5 - left) / width, (y + 0.5 - top) / height
-    octave, hit = np.nonzero((across > 0) & (across < 1) & (down > 0) & (down < 1))
+    inside = (across > 0) & (across < 1) & (down > 0) & (down < 1)
+    octave, hit = np.nonzero(inside)
     rows, columns = image.shape[:2]
     place = across[octave, hit] * columns - 0.5 + 1j * (down[octave, hit] * rows - 0.5)
-    factor = (TYPICAL * np.exp(size + 1j * roll) * np.sqrt(rows * columns / (width * height)))[octave, hit]
+    zoom = np.sqrt(rows * columns / (width * height))
+    factor = (TYPICAL * np.exp(size + 1j * roll) * zoom)[octave, hit]
     # Of two octaves that answer, the one in which the face is larger places it better.
     return _merge(Similarity(factor, place), odds[hit], (odds + 3 * size)[hit])
+
+
+def nearest_candidate(weights: Weights, image: np.ndarray, points: np.ndarray) -> Similarity | None:
+    """The pose of the likely candidate that lies nearest a labelled face, if there is any."""
+    poses = find_candidates(weights, image, 0).poses
+    if not len(poses.shift):
+        return None
+    centre = box_pose(bounding_box(points)).shift
+    return poses.at(np.abs(poses.shift - centre).argmin())
 
 
 def _hits(weights: Weights, mosaic: np.ndarray, least_log_odds: float, corner: tuple[int, int]) -> np.ndarray:
@@ -116,18 +129,22 @@ def look_again(weights: Weights, image: np.ndarray, poses: Similarity) -> np.nda
 
     A face gains from that, while a pattern that passed for one by chance mostly does not.
     """
-    count, to_mesh = len(poses.shift), crop_frame(TILE, BEST).inverse()
-    tiles = np.zeros((-(-count // TILES), TILES, TILE, TILE), np.uint8)
+    count = len(poses.shift)
+    to_mesh = crop_frame(TILE, BEST).inverse()
+    tiles = np.zeros((math.ceil(count / TILES), TILES, TILE, TILE), np.uint8)
     for index in range(count):
         tiles[divmod(index, TILES)] = cut(image, poses.at(index).after(to_mesh), TILE)
-    log_odds = [np.asarray(_outputs(weights, batch))[:, 1:-1, 1:-1, 0].max((1, 2)) for batch in tiles]
+    outputs = [np.asarray(_outputs(weights, batch)) for batch in tiles]
+    log_odds = [batch[:, 1:-1, 1:-1, 0].max((1, 2)) for batch in outputs]
     return np.ravel(log_odds)[:count] - BASE_RATE
 
 
 def same_face(poses: Similarity, one: Similarity) -> np.ndarray:
     """Which of the poses overlap the one so much that they cannot be another face."""
     sizes, size = np.abs(poses.factor), abs(one.factor)
-    return (np.abs(poses.shift - one.shift) < 0.45 * np.maximum(sizes, size)) & (np.abs(np.log(sizes / size)) < 1.1)
+    near = np.abs(poses.shift - one.shift) < 0.45 * np.maximum(sizes, size)
+    alike = np.abs(np.log(sizes / size)) < 1.1
+    return near & alike
 
 
 def _merge(poses: Similarity, log_odds: np.ndarray, log_weights: np.ndarray) -> Candidates:
@@ -140,17 +157,21 @@ def _merge(poses: Similarity, log_odds: np.ndarray, log_weights: np.ndarray) -> 
             leaders.append(best)
     weights = np.exp(log_weights - log_odds[leaders][cluster])
     sums = np.zeros((len(leaders), 3), complex)
-    np.add.at(sums, cluster, weights[:, None] * np.transpose([*poses, np.ones(len(weights))]))
-    return Candidates(Similarity(*(sums[:, :2] / sums[:, 2:]).T), log_odds[leaders])
+    terms = np.transpose([poses.factor, poses.shift, np.ones(len(weights))])
+    np.add.at(sums, cluster, weights[:, None] * terms)
+    factor, shift, total = sums.T
+    return Candidates(Similarity(factor / total, shift / total), log_odds[leaders])
 
 
 def _octaves(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The finest octave with the coarser ones stacked on its right, and their lefts, tops, widths and heights."""
     height, width = grey.shape
     # A small image is searched more finely, as long as it fits one window.
-    scale = max(FINEST_SCALE, min(1, WINDOW[0] / height, WINDOW[1] / 1.5 / width))
+    fitting = min(1, WINDOW[0] / height, WINDOW[1] / 1.5 / width)
+    scale = max(FINEST_SCALE, fitting)
     size = (max(1, int(width * scale)), max(1, int(height * scale)))
-    level = cv2.resize(cv2.GaussianBlur(grey, (3, 3), 0.4 / scale), size, interpolation=cv2.INTER_LINEAR)
+    smooth = cv2.GaussianBlur(grey, (3, 3), 0.4 / scale)
+    level = cv2.resize(smooth, size, interpolation=cv2.INTER_LINEAR)
     mosaic = np.full((size[1], size[0] + size[0] // 2), 128, np.uint8)
     octaves, x, y = [], 0, 0
     while True:
@@ -165,5 +186,7 @@ def _octaves(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _corners(mosaic: np.ndarray) -> list[tuple[int, int]]:
     """The top and left of each window."""
-    tops, lefts = (range(0, max(1, n - OVERLAP), size - OVERLAP) for n, size in zip(mosaic.shape, WINDOW, strict=True))
+    height, width = mosaic.shape
+    tops = range(0, max(1, height - OVERLAP), WINDOW[0] - OVERLAP)
+    lefts = range(0, max(1, width - OVERLAP), WINDOW[1] - OVERLAP)
     return list(product(tops, lefts))

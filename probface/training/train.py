@@ -14,8 +14,9 @@ from probface.io.outputs import check_output, replacing
 from probface.recognition.embedder import save_embedder
 from probface.recognition.features import Embedding, as_embedding
 from probface.recognition.identity.recogniser import save_recogniser
-from probface.training.aligners import train_aligner, train_finder
+from probface.training.aligners import train_aligner
 from probface.training.embedding import train_embedder
+from probface.training.finder import train_finder
 from probface.training.recipes import Recipe, check_split, read_recipe
 from probface.training.recogniser import read_cohort, train_recogniser, watch_set
 
