@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float
 
 from probface.inference.gaussian import determinant2, sandwich
@@ -30,10 +29,17 @@ class Calibration(NamedTuple):
         size = jnp.sqrt(determinant2(raw)) / area / TYPICAL_VARIANCE
         log_size = jnp.log(size)
         gain = jnp.exp(self.powers[0] * log_size + self.powers[1] * log_size.mean(-1, keepdims=True))
-        return gain[..., None, None] * ((self.weights / size)[..., None, None] * raw + sandwich(turn, self.floors))
+        own = (self.weights / size)[..., None, None] * raw
+        return gain[..., None, None] * (own + sandwich(turn, self.floors))
 
 
 def uncalibrated(landmarks: int) -> Calibration:
     """Leaves the raw posterior as it is, and trusts every fit."""
-    parts = ([1, 0], np.ones(landmarks), np.zeros((landmarks, 2, 2)), 1e3, np.eye(2 * landmarks), [0, 0, 0, 10])
-    return Calibration(*(jnp.asarray(part, jnp.float32) for part in parts))
+    return Calibration(
+        powers=jnp.array([1, 0], jnp.float32),
+        weights=jnp.ones(landmarks, jnp.float32),
+        floors=jnp.zeros((landmarks, 2, 2), jnp.float32),
+        dof=jnp.array(1e3, jnp.float32),
+        correlation_root=jnp.eye(2 * landmarks, dtype=jnp.float32),
+        confidence=jnp.array([0, 0, 0, 10], jnp.float32),
+    )

@@ -1,5 +1,6 @@
 """The jitted fit: response maps, a local strategy and a global update, until the shape settles."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -76,6 +77,14 @@ def landmark_posterior(mesh: PointDistribution, observed: Gaussian, parameters: 
     return Gaussian(mesh.mean + explained + gaussian.apply(gain, offset.mean - explained), covariance)
 
 
+def _symptoms(observed: Gaussian, peaks: Array, landmarks: Array, turn: Array) -> Float[Array, " 3"]:
+    """Without a face the maps are wide and low, and no plausible shape agrees with them."""
+    width = gaussian.determinant2(observed.covariance) / gaussian.determinant2(turn) ** 2
+    height = peaks + 1e-6
+    disagreement = 1 + gaussian.mahalanobis(observed.mean - landmarks, observed.covariance)
+    return jnp.log(jnp.stack([width, height, disagreement])).mean(1)
+
+
 def _fit_one(
     model: AlignmentModel, settings: Settings, prepared: Array, memory: Memory | None, start: Array | None
 ) -> Fit:
@@ -90,32 +99,29 @@ def _fit_one(
         mean, covariance = local.observe_landmarks(responses, settings.local, current, loop.iterations)
         observed = Gaussian(mean, settings.noise_scale * covariance)
         estimate = method.update(loop.estimate, *linearise(mesh, observed), mesh)
-        path = loop.path.at[loop.iterations + 1].set(landmark_posterior(mesh, observed, estimate.parameters).mean)
-        return _Loop(estimate, observed, responses.maps.max((1, 2)).mean(0), path, loop.iterations + 1)
+        landmarks = landmark_posterior(mesh, observed, estimate.parameters).mean
+        path = loop.path.at[loop.iterations + 1].set(landmarks)
+        peaks = responses.maps.max((1, 2)).mean(0)
+        return _Loop(estimate, observed, peaks, path, loop.iterations + 1)
 
     def moving(loop: _Loop) -> Array:
         annealing = local.STEPS_PER_LEVEL * len(local.BANDWIDTHS) if settings.local == "kde-h" else 1
         step = jnp.linalg.norm(loop.path[loop.iterations] - loop.path[loop.iterations - 1], axis=-1).mean()
-        return (loop.iterations < settings.iterations) & ((loop.iterations < annealing) | (step > TOLERANCE))
+        unsettled = (loop.iterations < annealing) | (step > TOLERANCE)
+        return (loop.iterations < settings.iterations) & unsettled
 
     start = mesh.mean + mesh.modes @ shape if start is None else start
     unseen = Gaussian(start, isotropic(mesh.residual_variance))
     path = jnp.stack([start] * (settings.iterations + 1))
-    loop = _Loop(first_estimate(method, mesh, shape, belief), unseen, start[:, 0], path, jnp.int32(0))
+    estimate = first_estimate(method, mesh, shape, belief)
+    loop = _Loop(estimate, unseen, peaks=start[:, 0], path=path, iterations=jnp.int32(0))
     loop = iterate(loop) if settings.iterations == 1 else jax.lax.while_loop(moving, iterate, loop)
 
     observed, parameters = loop.observed, loop.estimate.parameters
     landmarks, raw = landmark_posterior(mesh, observed, parameters)
     pose = fit_similarity(mesh.mean, landmarks)
     turn = linear_part(pose.factor)
-    # Without a face the maps are wide and low, and no plausible shape agrees with them.
-    symptoms = jnp.log(
-        jnp.stack([
-            gaussian.determinant2(observed.covariance) / gaussian.determinant2(turn) ** 2,
-            loop.peaks + 1e-6,
-            1 + gaussian.mahalanobis(observed.mean - landmarks, observed.covariance),
-        ])
-    ).mean(1)  # fmt: skip
+    symptoms = _symptoms(observed, loop.peaks, landmarks, turn)
     log_odds = symptoms @ model.calibration.confidence[:-1] + model.calibration.confidence[-1]
     shape = parameters.mean[SHAPE]
     if memory is not None:
@@ -128,7 +134,8 @@ def _fit_one(
 @compiled("settings")
 def fit_crops(model: AlignmentModel, settings: Settings, crops: Array, memory: Memory | None) -> Fit:
     """Fit a batch of crops, each cut so that its face is near the mean mesh."""
-    return jax.vmap(lambda *one: _fit_one(model, settings, *one))(model.detector.prepare(crops), memory, None)
+    fit_each = jax.vmap(partial(_fit_one, model, settings))
+    return fit_each(model.detector.prepare(crops), memory, None)
 
 
 @compiled("settings")
@@ -148,4 +155,5 @@ def reassess(model: AlignmentModel, settings: Settings, crops: Array, fit: Fit) 
 @compiled()
 def response_maps(model: AlignmentModel, crop: Array, landmarks: Array) -> local.Responses:
     pose: Similarity = fit_similarity(model.mesh.mean, landmarks)
-    return model.detector.respond(model.detector.prepare(crop[None])[0], pose, landmarks)
+    prepared = model.detector.prepare(crop[None])[0]
+    return model.detector.respond(prepared, pose, landmarks)

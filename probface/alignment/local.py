@@ -43,17 +43,21 @@ def moments(maps: Maps) -> Gaussian:
     rows, columns, landmarks = maps.shape
     middle = jnp.array([columns - 1, rows - 1]) / 2
     y, x = jnp.indices((rows, columns)).reshape(2, -1) - middle[::-1, None]
-    sums = jnp.stack([jnp.ones_like(x), x, y, x * x, x * y, x * y, y * y]) @ maps.reshape(-1, landmarks)
+    monomials = jnp.stack([jnp.ones_like(x), x, y, x * x, x * y, x * y, y * y])
+    sums = monomials @ maps.reshape(-1, landmarks)
     scaled = (sums[1:] / (sums[0] + 1e-30)).T
     mean = scaled[:, :2]
-    return Gaussian(mean + middle, scaled[:, 2:].reshape(-1, 2, 2) - mean[:, :, None] * mean[:, None, :])
+    second_moment = scaled[:, 2:].reshape(-1, 2, 2)
+    return Gaussian(mean + middle, second_moment - mean[:, :, None] * mean[:, None, :])
 
 
 def peak_response(maps: Maps, current: Cells, iteration: Array) -> Gaussian:
     """WPR (eq. 7): the best cell, trusted as much as it is high."""
     flat = maps.reshape(-1, maps.shape[-1])
     row, column = jnp.divmod(flat.argmax(0), maps.shape[1])
-    return Gaussian(jnp.stack([column, row], -1).astype(maps.dtype), isotropic(1 / jnp.maximum(flat.max(0), 1e-4)))
+    cell = jnp.stack([column, row], -1).astype(maps.dtype)
+    height = jnp.maximum(flat.max(0), 1e-4)
+    return Gaussian(cell, isotropic(1 / height))
 
 
 def gaussian_response(maps: Maps, current: Cells, iteration: Array) -> Gaussian:
@@ -76,14 +80,16 @@ def _bandwidth(iteration: Array) -> Array:
 
 
 def _mean_shift(maps: Maps, start: Cells, bandwidths: Array) -> Gaussian:
-    cells, by_landmark = jnp.arange(len(maps), dtype=maps.dtype), maps.transpose(2, 0, 1) + 1e-12
+    cells = jnp.arange(len(maps), dtype=maps.dtype)
+    by_landmark = maps.transpose(2, 0, 1) + 1e-12
     powers = jnp.stack([jnp.ones_like(cells), cells])
 
     def shift(point: Cells, bandwidth: Array) -> tuple[Cells, None]:
         # The kernel is a row times a column, so the weighted sums are two small matrix products.
         kernel = jnp.exp(-((cells - point[..., None]) ** 2) / (2 * bandwidth))
         # Without the barrier the exponential is fused into the product, where it runs slower.
-        across, down = jax.lax.optimization_barrier(kernel).swapaxes(0, 1)[:, :, None] * powers
+        kernel = jax.lax.optimization_barrier(kernel)
+        across, down = kernel.swapaxes(0, 1)[:, :, None] * powers
         sums = down @ by_landmark @ across.mT
         return jnp.stack([sums[:, 0, 1], sums[:, 1, 0]], -1) / sums[:, 0, :1], None
 
@@ -98,11 +104,14 @@ def gaussian_mixture(maps: Maps, current: Cells, iteration: Array) -> Gaussian:
     rows, columns = jnp.indices(maps.shape[:2])[..., None]
     peaks, rest = [], maps
     for _ in range(3):
-        peaks.append(peak_response(rest, current, iteration).mean)
-        rest = jnp.where((columns - peaks[-1][:, 0]) ** 2 + (rows - peaks[-1][:, 1]) ** 2 > PEAK_RADIUS**2, rest, 0)
+        peak = peak_response(rest, current, iteration).mean
+        peaks.append(peak)
+        apart = (columns - peak[:, 0]) ** 2 + (rows - peak[:, 1]) ** 2 > PEAK_RADIUS**2
+        rest = jnp.where(apart, rest, 0)
 
     def shares(x: Array, y: Array, parts: Gaussian, log_mass: Array) -> Array:
-        precision, dx, dy = inverse2(parts.covariance), x - parts.mean[..., 0], y - parts.mean[..., 1]
+        precision = inverse2(parts.covariance)
+        dx, dy = x - parts.mean[..., 0], y - parts.mean[..., 1]
         distance = precision[..., 0, 0] * dx**2 + 2 * precision[..., 0, 1] * dx * dy + precision[..., 1, 1] * dy**2
         density = jnp.exp(log_mass + (jnp.log(determinant2(precision)) - distance) / 2) + 1e-30
         return density / (density[..., :1, :] + density[..., 1:2, :] + density[..., 2:, :])
@@ -135,6 +144,7 @@ def observe_landmarks(responses: Responses, strategy: str, landmarks: Cells, ite
     """Apply a strategy to each detector's maps, and fuse the results in mesh coordinates."""
     current = responses.to_mesh.inverse()(landmarks) - responses.corners
     seen = jax.vmap(STRATEGIES[strategy], (0, None, None))(responses.maps, current, iteration)
-    seen = fuse(Gaussian(seen.mean, floor2(seen.covariance - responses.blur * jnp.eye(2), responses.floor)))
+    unblurred = floor2(seen.covariance - responses.blur * jnp.eye(2), responses.floor)
+    seen = fuse(Gaussian(seen.mean, unblurred))
     turn = linear_part(jnp.asarray(responses.to_mesh.factor))
     return Gaussian(responses.to_mesh(seen.mean + responses.corners), sandwich(turn, seen.covariance))

@@ -1,7 +1,7 @@
 """A trained alignment model, and its file."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -34,12 +34,13 @@ class AlignmentModel(NamedTuple):
     start: Similarity  # where this markup's mesh sits in a face box
 
 
-def save_model(path: PathLike, model: AlignmentModel, settings: Settings, recipe: Mapping[str, Any]) -> None:
+def save_model(path: PathLike, model: AlignmentModel, settings: Settings, recipe: Mapping[str, object]) -> None:
     detector = model.detector
     if isinstance(detector, Network):
         arrays = archive.nest("network", detector.weights)
-        layout: dict[str, Any] = {"crop_size": detector.crop_size, "crop_unit": detector.crop_unit}
-        arrays |= {} if detector.mirror is None else {"mirror": np.asarray(detector.mirror)}
+        layout: dict[str, object] = {"crop_size": detector.crop_size, "crop_unit": detector.crop_unit}
+        if detector.mirror is not None:
+            arrays["mirror"] = np.asarray(detector.mirror)
     else:
         arrays = archive.nest("mosse", {name: getattr(detector, name) for name in ("filters", "slopes", "offsets")})
         layout = {"channels": detector.channels}
@@ -60,6 +61,7 @@ def load_model(model: PathLike) -> tuple[AlignmentModel, Settings]:
             detector = Network(archive.unnest("network", arrays), size, unit, arrays.get("mirror"))
         mesh = PointDistribution(**archive.unnest("mesh", arrays))
         calibration = Calibration(**archive.unnest("calibration", arrays))
-        start = Similarity(**{name: complex(value) for name, value in archive.unnest("start", arrays).items()})
+        stored = archive.unnest("start", arrays)
+        start = Similarity(complex(stored["factor"]), complex(stored["shift"]))
         mesh, detector, calibration = jax.device_put((mesh, detector, calibration))
         return AlignmentModel(mesh, detector, calibration, start), Settings(**metadata["settings"])

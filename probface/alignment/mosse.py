@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -61,7 +61,8 @@ def channel_images(crop: Float[Array, "size size"], channels: tuple[str, ...]) -
 def warp(images: Float[Array, "size size channels"], pose: Similarity) -> Float[Array, "channels view view"]:
     """The images as seen upright and at the filters' scale (line 5 of Algorithm 1)."""
     to_crop = crop_frame(CROP, CROP_UNIT).after(pose).after(crop_frame(VIEW, UNIT).inverse())
-    x, y = to_crop(jnp.indices((VIEW, VIEW), jnp.float32)[::-1].transpose(1, 2, 0)).transpose(2, 0, 1)
+    grid = jnp.indices((VIEW, VIEW), jnp.float32)[::-1].transpose(1, 2, 0)
+    x, y = to_crop(grid).transpose(2, 0, 1)
     return jax.vmap(lambda image: map_coordinates(image, [y, x], order=1, mode="nearest"), 2)(images)
 
 
@@ -70,24 +71,28 @@ def patch_spectra(
 ) -> Complex[Array, "channels landmarks columns rows"]:
     """Spectra of the patches at the corners, each with zero mean, unit norm and a Hann window."""
     hann = np.hanning(PATCH + 1)[:-1, None].astype(np.float32)
-    across, down = (hann * _waves(np.arange(PATCH), f).conj() for f in (COLUMN_FREQUENCIES, ROW_FREQUENCIES))
+    across = hann * _waves(np.arange(PATCH), COLUMN_FREQUENCIES).conj()
+    down = hann * _waves(np.arange(PATCH), ROW_FREQUENCIES).conj()
     # In a loop each patch is a block copy; under vmap, XLA gathers it pixel by pixel.
     patch = partial(jax.lax.dynamic_slice, view, slice_sizes=(len(view), PATCH, PATCH))
     patches = jax.lax.map(lambda at: patch((0, at[1], at[0])), corners).swapaxes(0, 1)
     patches -= patches.mean((2, 3), keepdims=True)
-    return _along_last(_real_times(patches, across).mT, down) / (jnp.sqrt((patches**2).sum((2, 3), keepdims=True)) + 1)
+    spectra = _along_last(_real_times(patches, across).mT, down)
+    norms = jnp.sqrt((patches**2).sum((2, 3), keepdims=True))
+    return spectra / (norms + 1)
 
 
 def correlate(spectra: Array, filters: Array) -> Float[Array, "channels rows columns landmarks"]:
     """The detector scores (eq. 24) on the central window of each patch."""
     # Each positive frequency stands for its mirror image too.
-    across = _waves(CELLS, COLUMN_FREQUENCIES).T * np.where(COLUMN_FREQUENCIES, 2, 1)[:, None].astype(np.float32)
+    copies = np.where(COLUMN_FREQUENCIES, 2, 1).astype(np.float32)
+    across = _waves(CELLS, COLUMN_FREQUENCIES).T * copies[:, None]
     rows = _along_last(spectra * filters, _waves(CELLS, ROW_FREQUENCIES).T).mT
     scores = jnp.concatenate([rows.real, rows.imag], -1) @ np.concatenate([across.real, -across.imag])
     return scores.transpose(0, 2, 3, 1) / PATCH**2
 
 
-def patch_corners(points: Any) -> Array:
+def patch_corners(points: Array | np.ndarray) -> Array:
     return jnp.clip(jnp.round(points).astype(int) - PATCH // 2, 0, VIEW - PATCH)
 
 
@@ -117,7 +122,8 @@ class Mosse:
     def respond(self, images: Array, pose: Similarity, landmarks: Array) -> Responses:
         to_mesh = pose.after(crop_frame(VIEW, UNIT).inverse())
         corners = patch_corners(to_mesh.inverse()(landmarks))
-        scores = correlate(patch_spectra(warp(images, pose), corners), self.filters)
+        spectra = patch_spectra(warp(images, pose), corners)
+        scores = correlate(spectra, self.filters)
         # Eq. 5 on raw scores barely moves the shape, so each landmark has its own fitted logistic.
         maps = jax.nn.sigmoid(scores * self.slopes[:, None, None] + self.offsets[:, None, None])
         return Responses(maps, 2 * (corners + CELLS[0]), to_mesh.after(Similarity(0.5, 0)), blur=0.0, floor=1 / 12)

@@ -1,10 +1,11 @@
 """The learned local detector: an encoder-decoder that gives every landmark's map in one pass."""
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from probface.alignment.local import Responses
@@ -24,7 +25,7 @@ class Network:
     crop_size: int = field(metadata={"static": True})
     crop_unit: float = field(metadata={"static": True})  # the face's size in the crop, in pixels
     # Each landmark's mirror image. With it, every crop is seen mirrored too and the maps are pooled.
-    mirror: Int[Any, " landmarks"] | None = None
+    mirror: Int[Array | np.ndarray, " landmarks"] | None = None
 
     passes: ClassVar[int] = 3  # at most: a crop that turns out to be far off is cut again
     restarts: ClassVar[bool] = False
@@ -33,7 +34,8 @@ class Network:
     def prepare(self, crops: Array) -> Array:
         scores = network_scores(self.weights, crops)
         if self.mirror is not None:
-            scores = (scores + network_scores(self.weights, crops[:, :, ::-1])[:, :, ::-1, self.mirror]) / 2
+            mirrored = network_scores(self.weights, crops[:, :, ::-1])
+            scores = (scores + mirrored[:, :, ::-1, self.mirror]) / 2
         return jax.nn.softmax(scores, axis=(1, 2))
 
     def respond(self, maps: Array, pose: Similarity, landmarks: Array) -> Responses:
@@ -64,14 +66,17 @@ def network_scores(
     """Unnormalised log-probability that each landmark lies in each cell."""
     crops = crops.astype(jnp.float32)
     crops = (crops - crops.mean((1, 2), keepdims=True)) / (crops.std((1, 2), keepdims=True) + 2)
-    x = residual(weights, "encode1", layer(weights, "stem", fold(crops, STRIDE)))
+    x = layer(weights, "stem", fold(crops, STRIDE))
+    x = residual(weights, "encode1", x)
     skips = []
     for level in (2, 3, 4):
         skips.append(x)
-        x = residual(weights, f"encode{level}", layer(weights, f"down{level}", x, stride=2))
+        x = layer(weights, f"down{level}", x, stride=2)
+        x = residual(weights, f"encode{level}", x)
     for level in (3, 2, 1):
         x = skips.pop() + unfold(convolve(weights, f"up{level}", x))
-        x = (residual if level > 1 else layer)(weights, f"decode{level}", x)
+        decode = residual if level > 1 else layer
+        x = decode(weights, f"decode{level}", x)
     return convolve(weights, "head", x)
 
 

@@ -26,7 +26,9 @@ class PointDistribution(NamedTuple):
         """``[Psi, Phi]``; ``turn`` scales and rotates the modes with the face."""
         x, y = self.mean.T
         one, zero = jnp.ones_like(x), jnp.zeros_like(x)
-        pose = jnp.stack([jnp.stack([x, -y, one, zero], -1), jnp.stack([y, x, zero, one], -1)], 1)
+        moves_x = jnp.stack([x, -y, one, zero], -1)
+        moves_y = jnp.stack([y, x, zero, one], -1)
+        pose = jnp.stack([moves_x, moves_y], 1)
         modes = self.modes if turn is None else (turn[:, :, None] * self.modes[:, None]).sum(2)
         return jnp.concatenate([pose, modes], -1)
 
@@ -66,5 +68,6 @@ def mirror_order(mean: np.ndarray) -> np.ndarray | None:
         cost = ((mean[:, None] - mirrored) ** 2).sum(-1)
         _, order = linear_sum_assignment(cost)
         mirrored = fit_similarity(mirrored[order], mean)(mirrored)
-    symmetric = np.abs(mirrored[order] - mean).max() < 0.05 and (order[order] == np.arange(len(mean))).all()
-    return order if symmetric else None
+    close = np.abs(mirrored[order] - mean).max() < 0.05
+    paired = (order[order] == np.arange(len(mean))).all()
+    return order if close and paired else None

@@ -33,7 +33,8 @@ Update = Callable[[Estimate, Gaussian, Basis, PointDistribution], Estimate]
 
 def _joint(observed: Gaussian, basis: Basis, shape_mean: Array, shape_precision: Array) -> Gaussian:
     mean = jnp.concatenate([jnp.zeros(POSE_SIZE), shape_mean])
-    return condition(mean, block_diag(jnp.eye(POSE_SIZE) / FLAT_SD**2, shape_precision), basis, observed)
+    precision = block_diag(jnp.eye(POSE_SIZE) / FLAT_SD**2, shape_precision)
+    return condition(mean, precision, basis, observed)
 
 
 def least_squares(estimate: Estimate, observed: Gaussian, basis: Basis, mesh: PointDistribution) -> Estimate:
@@ -42,7 +43,8 @@ def least_squares(estimate: Estimate, observed: Gaussian, basis: Basis, mesh: Po
     precision = jnp.diag(jnp.where(kept, 1 / FLAT_SD**2, 1e4 / mesh.variances))
     mean, covariance = _joint(observed, basis, jnp.zeros_like(mesh.variances), precision)
     limit = 3 * jnp.sqrt(mesh.variances)
-    return estimate._replace(parameters=Gaussian(mean.at[SHAPE].set(mean[SHAPE].clip(-limit, limit)), covariance))
+    mean = mean.at[SHAPE].set(mean[SHAPE].clip(-limit, limit))
+    return estimate._replace(parameters=Gaussian(mean, covariance))
 
 
 def fixed_prior(estimate: Estimate, observed: Gaussian, basis: Basis, mesh: PointDistribution) -> Estimate:
@@ -62,7 +64,8 @@ def anchored_conjugate(estimate: Estimate, observed: Gaussian, basis: Basis, mes
 
     Iterations are guesses at one shape and not new samples, so the belief does not accumulate them.
     """
-    prior = wishart.expected(wishart.observe(estimate.shape_belief, estimate.parameters.mean[SHAPE]))
+    belief = wishart.observe(estimate.shape_belief, estimate.parameters.mean[SHAPE])
+    prior = wishart.expected(belief)
     return estimate._replace(parameters=_joint(observed, basis, prior.mean, invert(prior.covariance)))
 
 
@@ -76,7 +79,8 @@ def alternating_conjugate(
         belief = wishart.observe(belief, mean[part])
         prior = wishart.expected(belief)
         rest = Gaussian(observed.mean - explained, observed.covariance)
-        return condition(prior.mean, invert(prior.covariance + covariance[part, part]), basis[..., part], rest), belief
+        precision = invert(prior.covariance + covariance[part, part])
+        return condition(prior.mean, precision, basis[..., part], rest), belief
 
     deformation = basis[..., SHAPE] @ mean[SHAPE] if repaired else jnp.zeros(2)
     pose, pose_belief = update(POSE, estimate.pose_belief, deformation)
@@ -111,5 +115,6 @@ def first_estimate(method: Method, mesh: PointDistribution, shape: Array, belief
         modes = len(shape)
         belief = NormalInverseWishart(shape, jnp.ones(()), modes * jnp.diag(mesh.variances), jnp.full((), 2.0 * modes))
     pose_belief = NormalInverseWishart(pose, jnp.ones(()), 4 * jnp.diag(pose_variances), jnp.full((), 8.0))
-    start = Gaussian(jnp.concatenate([pose, shape]), jnp.diag(jnp.concatenate([pose_variances, mesh.variances])))
+    variances = jnp.concatenate([pose_variances, mesh.variances])
+    start = Gaussian(jnp.concatenate([pose, shape]), jnp.diag(variances))
     return Estimate(start, pose_belief, belief)

@@ -37,14 +37,16 @@ class Tracker:
             raise ProbfaceError(f"memory is a number of seconds from 0 to infinity, not {memory!r}")
         self.aligner, self.box, self.memory = aligner, box, memory
         self.followed: dict[int, _Followed] = {}
-        self._numbers, self._searched = count(), -math.inf
+        self._numbers = count()
+        self._searched = -math.inf
         belief = anchor(aligner.model.mesh, aligner.settings)
         self._blank = Memory(belief.mean, belief, np.float32(0))  # type: ignore[arg-type]
 
     def step(self, frame: Frame) -> dict[int, Alignment]:
         """The faces in this frame, by the number of their track."""
         if self.box is not None and not self.followed:
-            self._begin(next(self._numbers), self.aligner.fit(frame.pixels, self.box), frame.time)
+            face = self.aligner.fit(frame.pixels, self.box)
+            self._begin(next(self._numbers), face, frame.time)
         for number, track in list(self.followed.items()):
             if track.visible:
                 self._advance(number, frame)
@@ -52,9 +54,11 @@ class Tracker:
                 del self.followed[number]
 
         due = self.box is None and frame.time - self._searched >= SEARCH_INTERVAL
-        if due or not self.followed or not all(track.visible for track in self.followed.values()):
+        missing = not all(track.visible for track in self.followed.values())
+        if due or missing or not self.followed:
             self._searched = frame.time
-            self._adopt(self.aligner.search(frame.pixels, list(self._visible().values())), frame.time)
+            known = list(self._visible().values())
+            self._adopt(self.aligner.search(frame.pixels, known), frame.time)
         return self._visible()
 
     def _visible(self) -> dict[int, Alignment]:
@@ -67,9 +71,11 @@ class Tracker:
         track = self.followed[number]
         keep = np.float32(math.exp((track.time - frame.time) / self.memory) if self.memory else 0)
         start = Similarity(*np.array([track.face.pose]).T)
-        [face] = self.aligner.fit_poses([frame.pixels], start, [track.memory._replace(keep=keep)])  # type: ignore[arg-type]
+        memory = track.memory._replace(keep=keep)  # type: ignore[arg-type]
+        [face] = self.aligner.fit_poses([frame.pixels], start, [memory])
         # Two tracks can slide onto one face; the older keeps it.
-        taken = any(finder.same_face(seen.pose, face.pose) for older, seen in self._visible().items() if older < number)
+        older = [seen for other, seen in self._visible().items() if other < number]
+        taken = any(finder.same_face(seen.pose, face.pose) for seen in older)
         if face.confidence > 0.5 and not taken:
             self.followed[number] = _Followed(face, frame.time, face.trace.fit.memory)
         else:

@@ -20,17 +20,22 @@ class Portrait(NamedTuple):
 
 
 def load_portraits(faces: Sequence[LabelledFace], face_size: float) -> list[Portrait]:
-    portraits = []
-    for face in progress(faces, "reading faces"):
-        image = read_image(face.image)
-        size = np.nanmax(np.nanmax(face.points, 0) - np.nanmin(face.points, 0))
-        low = np.clip(np.nanmin(face.points, 0) - 0.7 * size, 0, np.array(image.shape[1::-1]) - 1).astype(int)
-        high = np.maximum(np.nanmax(face.points, 0) + 0.7 * size, low + 1).astype(int)
-        region = image[low[1] : high[1], low[0] : high[0]]
-        shape = np.maximum(np.rint(np.array(region.shape[1::-1]) * min(1, face_size / size)), 1)
-        pixels = cv2.resize(region, (int(shape[0]), int(shape[1])), interpolation=cv2.INTER_AREA)
-        portraits.append(Portrait(pixels, (face.points - low + 0.5) * shape / region.shape[1::-1] - 0.5))
-    return portraits
+    return [_load_portrait(face, face_size) for face in progress(faces, "reading faces")]
+
+
+def _load_portrait(face: LabelledFace, face_size: float) -> Portrait:
+    image = read_image(face.image)
+    first, last = np.nanmin(face.points, 0), np.nanmax(face.points, 0)
+    size = np.nanmax(last - first)
+    last_pixel = np.array(image.shape[1::-1]) - 1
+    low = np.clip(first - 0.7 * size, 0, last_pixel).astype(int)
+    high = np.maximum(last + 0.7 * size, low + 1).astype(int)
+    region = image[low[1] : high[1], low[0] : high[0]]
+
+    before = np.array(region.shape[1::-1])
+    after = np.maximum(np.rint(before * min(1, face_size / size)), 1)
+    pixels = cv2.resize(region, (int(after[0]), int(after[1])), interpolation=cv2.INTER_AREA)
+    return Portrait(pixels, (face.points - low + 0.5) * after / before - 0.5)
 
 
 def pose_of(mean: np.ndarray, points: np.ndarray) -> Similarity:
@@ -40,7 +45,9 @@ def pose_of(mean: np.ndarray, points: np.ndarray) -> Similarity:
 
 
 def mirrored(portrait: Portrait, order: np.ndarray) -> Portrait:
-    return Portrait(cv2.flip(portrait.pixels, 1), portrait.points[order] * (-1, 1) + (portrait.pixels.shape[1] - 1, 0))
+    last_column = portrait.pixels.shape[1] - 1
+    points = portrait.points[order] * (-1, 1) + (last_column, 0)
+    return Portrait(cv2.flip(portrait.pixels, 1), points)
 
 
 def random_grey(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -59,44 +66,55 @@ def random_view(
 ) -> tuple[np.ndarray, np.ndarray]:
     """A crop under a random stretch and a smooth warp, which invents new face shapes, and its points."""
     pixels, points = random_grey(portrait.pixels, rng), portrait.points
-    if rng.random() < 0.12 * distortion:  # the image's border cuts the face
-        axis, share = rng.integers(2), rng.uniform(0, 0.35)
-        low, high = np.nanmin(points[:, axis]), np.nanmax(points[:, axis])
-        index = np.arange(pixels.shape[1 - axis])
-        kept = (low + share * (high - low), None) if rng.random() < 0.5 else (None, high - share * (high - low))
-        pixels = pixels.take(index.clip(*kept).astype(int), axis=1 - axis, mode="clip")
+    if rng.random() < 0.12 * distortion:
+        pixels = _random_border(pixels, points, rng)
 
     centre = (size - 1) / 2
-    linear = to_image.matrix[:, :2] @ (np.eye(2) + rng.normal(0, 0.04 * distortion, (2, 2)))
-    affine = np.column_stack([linear, to_image.matrix @ (centre, centre, 1) - linear @ (centre, centre)])
+    stretch = np.eye(2) + rng.normal(0, 0.04 * distortion, (2, 2))
+    linear = to_image.matrix[:, :2] @ stretch
+    shift = to_image.matrix @ (centre, centre, 1) - linear @ (centre, centre)
     warp = smooth_field(rng, size, 4, 2) * np.float32(rng.uniform(0, 0.022 * distortion) * size)
     grid = np.indices((size, size), np.float32)[::-1].transpose(1, 2, 0)
-    crop = cv2.remap(
-        pixels, cv2.transform(grid + warp, affine), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
-    )  # type: ignore[call-overload]
+    sources = cv2.transform(grid + warp, np.column_stack([linear, shift]))
+    crop = _read_at(pixels, sources)
 
     # The warp says where each pixel comes from; iterating inverts it at the landmarks.
-    unwarped = np.linalg.solve(linear, (points - affine[:, 2]).T).T.astype(np.float32)[None]
+    unwarped = np.linalg.solve(linear, (points - shift).T).T.astype(np.float32)[None]
     moved = unwarped
     for _ in range(3):
-        moved = unwarped - cv2.remap(
-            warp, np.nan_to_num(moved), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
-        )  # type: ignore[call-overload]
+        moved = unwarped - _read_at(warp, np.nan_to_num(moved))
     return crop, moved[0]
+
+
+def _random_border(pixels: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The picture as a crop sees it when the image's border cuts the face."""
+    axis = rng.integers(2)
+    low, high = np.nanmin(points[:, axis]), np.nanmax(points[:, axis])
+    lost = rng.uniform(0, 0.35) * (high - low)
+    index = np.arange(pixels.shape[1 - axis])
+    kept = np.maximum(index, low + lost) if rng.random() < 0.5 else np.minimum(index, high - lost)
+    return pixels.take(kept.astype(int), axis=1 - axis, mode="clip")
+
+
+def _read_at(image: np.ndarray, places: np.ndarray) -> np.ndarray:
+    return cv2.remap(image, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
 
 
 def random_cover(crop: np.ndarray, texture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Hide a random part behind a flat colour, noise, or a piece of ``texture``."""
     size = len(crop)
     mask = np.zeros_like(crop)
-    centre, axes = rng.uniform(0.15, 0.85, 2) * size, rng.uniform(0.12, 0.55, 2) * size
-    outline = (tuple(centre), tuple(axes), float(rng.uniform(0, 180) * rng.integers(2)))
+    centre = rng.uniform(0.15, 0.85, 2) * size
+    axes = rng.uniform(0.12, 0.55, 2) * size
+    angle = float(rng.uniform(0, 180) * rng.integers(2))
+    outline = (tuple(centre), tuple(axes), angle)
     if rng.random() < 0.5:
         cv2.ellipse(mask, outline, (1,), -1)
     else:
         cv2.fillConvexPoly(mask, cv2.boxPoints(outline).astype(np.int32), (1,))
     if rng.random() < 0.4:
-        flat = rng.uniform(-20, 275) + rng.standard_normal(crop.shape, np.float32) * rng.choice([0, 0, 10, 60])
+        level = rng.uniform(-20, 275)
+        flat = level + rng.standard_normal(crop.shape, np.float32) * rng.choice([0, 0, 10, 60])
         texture = flat.clip(0, 255).astype(np.uint8)
     return np.where(mask, texture, crop)
 
@@ -113,9 +131,12 @@ def random_texture(pixels: np.ndarray, size: int, rng: np.random.Generator) -> n
 def random_camera(crop: np.ndarray, rng: np.random.Generator, max_blur: float, distortion: float = 1.0) -> np.ndarray:
     """Uneven light, gamma, exposure, blur and sensor noise."""
     spread = 0.3 * distortion
-    light = np.exp(smooth_field(rng, len(crop), int(rng.integers(2, 6))) * np.float32(rng.uniform(0, spread)))
-    x = (crop * np.float32(1 / 255)) ** np.float32(np.exp(rng.normal(0, 0.3))) * light
-    x = np.minimum(x * np.float32(255 * np.exp(rng.normal(-0.05, spread))), 255)
+    field = smooth_field(rng, len(crop), knots=int(rng.integers(2, 6)))
+    light = np.exp(field * np.float32(rng.uniform(0, spread)))
+    gamma = np.float32(np.exp(rng.normal(0, 0.3)))
+    exposure = np.float32(255 * np.exp(rng.normal(-0.05, spread)))
+    x = (crop * np.float32(1 / 255)) ** gamma * light
+    x = np.minimum(x * exposure, 255)
     if rng.random() < 0.5 * distortion:
         x = cv2.GaussianBlur(x, (0, 0), 0.3 + max_blur * rng.random() ** 3)
     if rng.random() < 0.4:

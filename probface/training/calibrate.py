@@ -14,6 +14,7 @@ from probface.detection import finder
 from probface.inference import student
 from probface.inference.gaussian import apply, inverse2, product, sqrt2
 from probface.inference.geometry import Similarity
+from probface.inference.layers import Weights
 from probface.inference.scoring import fit_logistic
 from probface.io.progress import progress
 from probface.training import degrade
@@ -33,36 +34,64 @@ def calibrate(aligner: Aligner, portraits: Sequence[Portrait], seed: int) -> Cal
     no_faces: list[Alignment] = []
     for pixels, points in progress(portraits, "calibrating"):
         pose = pose_of(mean, points)
-        images = [pixels, degrade.cover(pixels, points, rng)[0], degrade.blur(pixels, points, rng.uniform(0.01, 0.04))]
-        nudge = Similarity(np.exp(rng.normal(0, 0.05, (3, 2)) @ (1, 1j)), rng.normal(0, 0.04, (3, 2)) @ (1, 1j))
-        faces += aligner.fit_poses(images, pose.after(nudge))
-        texture = random_texture(pixels, 2 * int(abs(pose.factor)) + 2, rng)
-        flat = rng.normal(rng.uniform(0, 255), rng.choice([0, 3, 40]), texture.shape).clip(0, 255).astype(np.uint8)
-        middle = Similarity(np.full(2, abs(pose.factor)), np.full(2, len(texture) / 2 * (1 + 1j)))
-        no_faces += aligner.fit_poses([texture, flat], middle)
-        # The hardest negatives are the finder's own mistakes, and a picture turned over has only those.
-        turned = np.ascontiguousarray(pixels[::-1])
-        mistakes = finder.find_candidates(finder_weights, turned, -3).poses
-        mistakes = mistakes.at(
-            np.flatnonzero(abs(mistakes.shift - (pose.shift.conjugate() + 1j * len(pixels))) > 0.5 * abs(pose.factor))[
-                :2
-            ]
-        )
-        no_faces += aligner.fit_poses([turned] * len(mistakes.shift), mistakes.after(aligner.model.start))
+        faces += _fit_face(aligner, pixels, points, pose, rng)
+        no_faces += _fit_textures(aligner, pixels, abs(pose.factor), rng)
+        no_faces += _fit_mistakes(aligner, finder_weights, pixels, pose)
 
     # Everything below is in the upright mesh.
     truths = np.repeat([portrait.points for portrait in portraits], 3, axis=0)
-    errors = np.array([f.pose.inverse()(t) - f.pose.inverse()(f.landmarks) for f, t in zip(faces, truths, strict=True)])
-    raw = np.array([fit.pose.inverse().covariances(fit.raw_covariance) for fit in (face.trace.fit for face in faces)])
-    weights = np.tile([1, DEGRADED_WEIGHT, DEGRADED_WEIGHT], len(portraits))[:, None] * ~np.isnan(errors[..., 0])
+    errors = np.array([_upright_error(face, truth) for face, truth in zip(faces, truths, strict=True)])
+    fits = [face.trace.fit for face in faces]
+    raw = np.array([fit.pose.inverse().covariances(fit.raw_covariance) for fit in fits])
+    labelled = ~np.isnan(errors[..., 0])
+    weights = np.tile([1, DEGRADED_WEIGHT, DEGRADED_WEIGHT], len(portraits))[:, None] * labelled
     hit = np.nanmean(np.linalg.norm(errors, axis=-1), axis=1) < MISSED
-    calibration = fit_marginals(np.nan_to_num(errors), raw, weights)
+    errors = np.nan_to_num(errors)
+    calibration = fit_marginals(errors, raw, weights)
 
     covariance = np.asarray(calibration.covariance(jnp.asarray(raw), jnp.eye(2)[None]))
-    root = correlation_root(apply(inverse2(sqrt2(covariance)), np.nan_to_num(errors)), weights)
+    standardised = apply(inverse2(sqrt2(covariance)), errors)
+    root = correlation_root(standardised, weights)
     symptoms = np.array([face.trace.fit.symptoms for face in faces + no_faces], float)
-    confidence = fit_logistic(symptoms, np.append(hit, np.zeros(len(no_faces), bool)), ridge=0.3)
+    is_face = np.append(hit, np.zeros(len(no_faces), bool))
+    confidence = fit_logistic(symptoms, is_face, ridge=0.3)
     return calibration._replace(correlation_root=jnp.float32(root), confidence=jnp.float32(confidence))
+
+
+def _fit_face(
+    aligner: Aligner, pixels: np.ndarray, points: np.ndarray, pose: Similarity, rng: np.random.Generator
+) -> list[Alignment]:
+    """The face clean, covered and blurred, each from a start that is slightly off."""
+    covered, _ = degrade.cover(pixels, points, rng)
+    blurred = degrade.blur(pixels, points, rng.uniform(0.01, 0.04))
+    log_factors = rng.normal(0, 0.05, (3, 2)) @ (1, 1j)
+    shifts = rng.normal(0, 0.04, (3, 2)) @ (1, 1j)
+    nudges = Similarity(np.exp(log_factors), shifts)
+    return aligner.fit_poses([pixels, covered, blurred], pose.after(nudges))
+
+
+def _fit_textures(aligner: Aligner, pixels: np.ndarray, size: float, rng: np.random.Generator) -> list[Alignment]:
+    """A piece of the picture, and plain noise."""
+    texture = random_texture(pixels, 2 * int(size) + 2, rng)
+    noise = rng.normal(rng.uniform(0, 255), rng.choice([0, 3, 40]), texture.shape)
+    flat = noise.clip(0, 255).astype(np.uint8)
+    middle = len(texture) / 2 * (1 + 1j)
+    return aligner.fit_poses([texture, flat], Similarity(np.full(2, size), np.full(2, middle)))
+
+
+def _fit_mistakes(aligner: Aligner, finder_weights: Weights, pixels: np.ndarray, pose: Similarity) -> list[Alignment]:
+    """The hardest negatives are the finder's own mistakes, and a picture turned over has only those."""
+    turned = np.ascontiguousarray(pixels[::-1])
+    turned_face = pose.shift.conjugate() + 1j * len(pixels)
+    proposals = finder.find_candidates(finder_weights, turned, -3).poses
+    elsewhere = abs(proposals.shift - turned_face) > 0.5 * abs(pose.factor)
+    mistakes = proposals.at(np.flatnonzero(elsewhere)[:2])
+    return aligner.fit_poses([turned] * len(mistakes.shift), mistakes.after(aligner.model.start))
+
+
+def _upright_error(face: Alignment, truth: np.ndarray) -> np.ndarray:
+    to_mesh = face.pose.inverse()
+    return to_mesh(truth) - to_mesh(face.landmarks)
 
 
 def fit_marginals(errors: np.ndarray, raw: np.ndarray, weights: np.ndarray) -> Calibration:
@@ -87,7 +116,8 @@ def fit_marginals(errors: np.ndarray, raw: np.ndarray, weights: np.ndarray) -> C
     @jax.value_and_grad
     def loss(vector: Array, errors: Array, raw: Array, weights: Array) -> Array:
         calibration, own = unpack(vector)
-        fit = student.log_density(errors, calibration.covariance(raw, jnp.eye(2)[None]), calibration.dof)
+        covariance = calibration.covariance(raw, jnp.eye(2)[None])
+        fit = student.log_density(errors, covariance, calibration.dof)
         return (2 * (own**2).sum() - (weights * fit).sum()) / len(errors)
 
     def objective(vector: np.ndarray) -> tuple[float, np.ndarray]:
@@ -96,7 +126,9 @@ def fit_marginals(errors: np.ndarray, raw: np.ndarray, weights: np.ndarray) -> C
 
     start = np.concatenate([[0.7, 0, 0, -1, 1], np.zeros(4 * landmarks)])
     bounds = [(0, 3), (-1, 5), (-8, 8), (-8, 4), (-3, 5)] + [(-4, 4)] * 4 * landmarks
-    return unpack(jnp.float32(minimize(objective, start, jac=True, bounds=bounds, options={"maxiter": 300}).x))[0]
+    best = minimize(objective, start, jac=True, bounds=bounds, options={"maxiter": 300})
+    calibration, _ = unpack(jnp.float32(best.x))
+    return calibration
 
 
 def correlation_root(standardised: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -104,5 +136,7 @@ def correlation_root(standardised: np.ndarray, weights: np.ndarray) -> np.ndarra
     # Dividing by each face's own size keeps a few bad fits from deciding the correlation.
     flat = (standardised * np.sqrt(weights)[..., None]).reshape(len(weights), -1)
     flat /= np.sqrt((standardised**2).mean((1, 2)) + 1e-9)[:, None]
-    rows = np.linalg.cholesky(flat.T @ flat + np.eye(flat.shape[1])).reshape(weights.shape[1], 2, -1)
-    return product(inverse2(sqrt2(rows @ rows.mT)), rows).reshape(flat.shape[1], -1)
+    scatter = flat.T @ flat + np.eye(flat.shape[1])
+    rows = np.linalg.cholesky(scatter).reshape(weights.shape[1], 2, -1)
+    whitening = inverse2(sqrt2(rows @ rows.mT))
+    return product(whitening, rows).reshape(flat.shape[1], -1)

@@ -28,11 +28,13 @@ def landmark_example(
     """A crop and its landmarks. Most crops are nearly right, as after a first pass; some are far off."""
     portrait, other = (portraits[index] for index in rng.integers(len(portraits), size=2))
     scale, roll, shift = (0.06, 0.11, 0.04) if rng.random() < 0.75 else (0.17, 0.35, 0.1)
-    error = Similarity(np.exp(complex(rng.normal(0, scale), rng.normal(0, roll))), complex(*rng.normal(0, shift, 2)))
+    log_factor = complex(rng.normal(0, scale), rng.normal(0, roll))
+    error = Similarity(np.exp(log_factor), complex(*rng.normal(0, shift, 2)))
     to_mesh = crop_frame(size, unit).inverse()
     to_image = augment.pose_of(mean, portrait.points).after(error).after(to_mesh)
     if done >= EASE_FROM and rng.random() < 0.6:
-        return cut(portrait.pixels, to_image, size), to_image.inverse()(portrait.points).astype(np.float32)
+        points = to_image.inverse()(portrait.points)
+        return cut(portrait.pixels, to_image, size), points.astype(np.float32)
     crop, points = augment.random_view(portrait, to_image, size, rng, distortion)
     chance = rng.random()
     if chance < 0.02 * distortion:  # with no face to see, the maps must learn to stay wide
@@ -64,10 +66,12 @@ def finder_example(
     A target is the five outputs, then whether the cell must place a face.
     """
     cells = finder.cell_centres(MOSAIC // finder.STRIDE, MOSAIC // finder.STRIDE)
-    targets, counted = np.zeros((*cells.shape, 6), np.float32), np.ones(cells.shape, bool)
+    targets = np.zeros((*cells.shape, 6), np.float32)
+    counted = np.ones(cells.shape, bool)
 
     background = backgrounds[int(rng.integers(len(backgrounds)))]
-    zoom = np.exp(rng.uniform(0, np.log(max(1.1, min(background.pixels.shape) / 70))))
+    most_zoom = max(1.1, min(background.pixels.shape) / 70)
+    zoom = np.exp(rng.uniform(0, np.log(most_zoom)))
     # Turned over, a scene's unlabelled faces are no upright faces.
     angle = rng.normal(0, 0.15) if rng.random() < 0.6 else rng.uniform(-np.pi, np.pi)
     middle = complex(*rng.uniform(0.15, 0.85, 2) * background.pixels.shape[::-1])
@@ -81,9 +85,8 @@ def finder_example(
     share = rng.choice([0, 0.5, 0.9])
     for corner in (0, TILE, 1j * TILE, (1 + 1j) * TILE):
         if rng.random() < share:
-            _paste_face(
-                portraits[int(rng.integers(len(portraits)))], mean, corner, mosaic, cells, targets, counted, rng
-            )
+            portrait = portraits[int(rng.integers(len(portraits)))]
+            _paste_face(portrait, mean, corner, mosaic, cells, targets, counted, rng)
     return augment.random_camera(mosaic, rng, max_blur=0.8), targets, counted
 
 
@@ -100,7 +103,8 @@ def _paste_face(
     face = augment.pose_of(mean, portrait.points)
     # Some faces belong to another octave, and the parts of a large one must not pass for faces.
     low, high = rng.choice([(finder.SMALLEST, finder.LARGEST), (8, 50), (45, 130)], p=[0.65, 0.25, 0.1])
-    size, roll = np.exp(rng.uniform(np.log(low), np.log(high))), rng.normal(0, 0.3)
+    size = np.exp(rng.uniform(np.log(low), np.log(high)))
+    roll = rng.normal(0, 0.3)
     reach = 0.3 * size if size > TILE else max(4, TILE / 2 - 0.45 * size)
     centre = (TILE - 1) / 2 * (1 + 1j) + complex(*rng.uniform(-reach, reach, 2))
     to_image = face.after(Similarity(size * np.exp(1j * roll), centre).inverse())
@@ -110,8 +114,9 @@ def _paste_face(
 
     # Some tiles are cut close, as a face is at the border of an octave.
     margin = size * rng.uniform(0.35, 1.5, 4)
-    left, top = (int(max(0, c - m)) for c, m in zip((centre.real, centre.imag), margin[:2], strict=True))
-    right, bottom = (int(min(TILE, c + m)) for c, m in zip((centre.real, centre.imag), margin[2:], strict=True))
+    middle = np.array([centre.real, centre.imag])
+    left, top = np.maximum(0, middle - margin[:2]).astype(int)
+    right, bottom = np.minimum(TILE, middle + margin[2:]).astype(int)
     x, y = int(corner.real), int(corner.imag)
     mosaic[y + top : y + bottom, x + left : x + right] = tile[top:bottom, left:right]
 

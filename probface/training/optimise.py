@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -28,6 +28,11 @@ class Schedule(NamedTuple):
     hold: int = 0  # steps at the full rate, before it starts to fall
 
 
+class _State(NamedTuple):
+    weights: Weights
+    moments: optax.OptState
+
+
 def optimise(
     loss: Callable[..., jax.Array],
     weights: Weights,
@@ -43,18 +48,14 @@ def optimise(
     optimiser = _optimiser(weights, schedule)
 
     @jax.jit
-    def step(state: Any, *batch: np.ndarray) -> tuple[Any, jax.Array]:
-        value, gradient = jax.value_and_grad(loss)(state[0], *batch)
-        updates, moments = optimiser.update(gradient, state[1], state[0])
-        return (optax.apply_updates(state[0], updates), moments), value
+    def step(state: _State, *batch: np.ndarray) -> tuple[_State, jax.Array]:
+        value, gradient = jax.value_and_grad(loss)(state.weights, *batch)
+        updates, moments = optimiser.update(gradient, state.moments, state.weights)
+        return _State(optax.apply_updates(state.weights, updates), moments), value
 
-    state, done = (weights, optimiser.init(weights)), 0
+    state, done = _State(weights, optimiser.init(weights)), 0
     if checkpoint and checkpoint.exists():
-        with archive.load(checkpoint, "checkpoint") as (arrays, metadata):
-            if metadata["fingerprint"] != fingerprint:
-                raise ProbfaceError(f"{checkpoint}: comes from another recipe or other data; delete it to start anew")
-            state = jax.tree.unflatten(jax.tree.structure(state), [arrays[str(i)] for i in range(len(arrays))])
-            done = metadata["step"]
+        state, done = _resume(checkpoint, state, fingerprint)
         log.info("resuming at step %d", done)
 
     # A Python loop: on the CPU a convolution's gradient runs many times slower inside lax.scan.
@@ -62,7 +63,8 @@ def optimise(
     for index in progress(range(done, schedule.steps), "training"):
         rng = np.random.default_rng([schedule.seed, index])
         examples = [draw_example(rng, index / schedule.steps) for _ in range(schedule.batch)]
-        state, value = step(state, *map(np.stack, zip(*examples, strict=True)))
+        batch = [np.stack(part) for part in zip(*examples, strict=True)]
+        state, value = step(state, *batch)
         losses.append(value)
         if (index + 1) % CHECKPOINT_STEPS == 0 or index + 1 == schedule.steps:
             if not np.isfinite(losses).all():
@@ -72,16 +74,24 @@ def optimise(
             if checkpoint:
                 leaves = {str(i): leaf for i, leaf in enumerate(jax.tree.leaves(state))}
                 archive.save(checkpoint, "checkpoint", leaves, {"step": index + 1, "fingerprint": fingerprint})
-    return state[0]
+    return state.weights
+
+
+def _resume(checkpoint: Path, like: _State, fingerprint: str) -> tuple[_State, int]:
+    """The saved state, and how many steps led to it."""
+    with archive.load(checkpoint, "checkpoint") as (arrays, metadata):
+        if metadata["fingerprint"] != fingerprint:
+            raise ProbfaceError(f"{checkpoint}: comes from another recipe or other data; delete it to start anew")
+        leaves = [arrays[str(i)] for i in range(len(arrays))]
+        return jax.tree.unflatten(jax.tree.structure(like), leaves), metadata["step"]
 
 
 def _optimiser(weights: Weights, schedule: Schedule) -> optax.GradientTransformation:
     """Muon on the kernels and Adam on the biases; the rate warms up, holds, then falls linearly to zero."""
     warm_up = max(1, min(100, schedule.steps // 10))
     rise = optax.linear_schedule(0, schedule.learning_rate, warm_up)
-    fall = optax.linear_schedule(
-        schedule.learning_rate, 0, max(1, schedule.steps - warm_up - schedule.hold), schedule.hold
-    )
+    falling = max(1, schedule.steps - warm_up - schedule.hold)
+    fall = optax.linear_schedule(schedule.learning_rate, 0, falling, schedule.hold)
     kernels = {name: MuonDimensionNumbers((0, 1, 2), 3) if w.ndim == 4 else None for name, w in weights.items()}
     return optax.chain(
         optax.clip_by_global_norm(5.0),
