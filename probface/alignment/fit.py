@@ -88,7 +88,9 @@ def _symptoms(observed: Gaussian, peaks: Array, landmarks: Array, turn: Array) -
 def _fit_one(
     model: AlignmentModel, settings: Settings, prepared: Array, memory: Memory | None, start: Array | None
 ) -> Fit:
-    mesh, method = model.mesh, METHODS[settings.method]
+    # A loop must keep its types, and in JAX's 64-bit mode a step widens whatever starts in single precision.
+    mesh, memory = jax.tree.map(lambda part: part.astype(float), (model.mesh, memory))
+    method = METHODS[settings.method]
     shape, belief = jnp.zeros_like(mesh.variances), anchor(mesh, settings)
     if memory is not None:
         shape, belief = memory.shape, wishart.forget(memory.belief, belief, memory.keep)
@@ -101,7 +103,7 @@ def _fit_one(
         estimate = method.update(loop.estimate, *linearise(mesh, observed), mesh)
         landmarks = landmark_posterior(mesh, observed, estimate.parameters).mean
         path = loop.path.at[loop.iterations + 1].set(landmarks)
-        peaks = responses.maps.max((1, 2)).mean(0)
+        peaks = responses.maps.max((1, 2)).mean(0).astype(float)
         return _Loop(estimate, observed, peaks, path, loop.iterations + 1)
 
     def moving(loop: _Loop) -> Array:

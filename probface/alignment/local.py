@@ -55,7 +55,7 @@ def peak_response(maps: Maps, current: Cells, iteration: Array) -> Gaussian:
     """WPR (eq. 7): the best cell, trusted as much as it is high."""
     flat = maps.reshape(-1, maps.shape[-1])
     row, column = jnp.divmod(flat.argmax(0), maps.shape[1])
-    cell = jnp.stack([column, row], -1).astype(maps.dtype)
+    cell = jnp.stack([column, row], -1).astype(float)
     height = jnp.maximum(flat.max(0), 1e-4)
     return Gaussian(cell, isotropic(1 / height))
 
