@@ -71,7 +71,7 @@ def fit_poses(
 def _is_off(in_crop: Similarity, tolerance: Tolerance) -> np.ndarray:
     log_factor = np.log(in_crop.factor)
     errors = np.abs([log_factor.real, log_factor.imag, in_crop.shift])
-    return (tolerance < errors.T).any(1)
+    return np.asarray((tolerance < errors.T).any(1))
 
 
 def _bounded(in_crop: Similarity) -> Similarity:
@@ -112,7 +112,7 @@ def _fit_once(
 
 def _in_images(fitter: Fitter, crops: np.ndarray, fit: Fit, frames: Similarity) -> list[Alignment]:
     landmarks = frames(fit.landmarks)
-    covariance = frames.covariances(fit.covariance)
+    covariance = frames.covariances(np.asarray(fit.covariance))
     confidence = fit.confidence.tolist()
     poses = frames.after(fit.pose)
     faces = []

@@ -1,14 +1,24 @@
 """What a protocol is asked, and what it answers."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from probface.errors import ProbfaceError
 from probface.inference.scoring import bootstrap_mean
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+Row = Sequence[object]
+# The person or photo that each case belongs to.
+Groups = Sequence[object] | np.ndarray
 
 
 class Request(NamedTuple):
@@ -28,7 +38,7 @@ class Request(NamedTuple):
                 return self.data
         raise ProbfaceError(f"{self.data}: has no folder {names[0]}")
 
-    def save(self, plot: Any, name: str) -> None:
+    def save(self, plot: Axes | Figure, name: str) -> None:
         from probface.reporting.axes import save_plot
 
         self.out.mkdir(parents=True, exist_ok=True)
@@ -38,28 +48,36 @@ class Request(NamedTuple):
 class Table(NamedTuple):
     title: str
     header: list[str]
-    rows: Sequence[Any]
+    rows: Sequence[Row]
 
     def __str__(self) -> str:
         lines = [self.header, ["---"] * len(self.header), *self.rows]
-        return f"## {self.title}\n\n" + "".join(f"| {' | '.join(map(_cell, line))} |\n" for line in lines)
+        cells = [" | ".join(map(_cell, line)) for line in lines]
+        body = "".join(f"| {line} |\n" for line in cells)
+        return f"## {self.title}\n\n{body}"
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     return f"{value:.2f}" if isinstance(value, float | np.floating) else str(value)
 
 
-def interval(values: Any, groups: Any = None, scale: float = 100, digits: int = 1) -> str:
+def interval(values: ArrayLike, groups: Groups | None = None, scale: float = 100, digits: int = 1) -> str:
     """A mean with its 95% bootstrap interval, over groups or else over the values."""
-    mean, low, high = scale * np.array(bootstrap_mean(values, range(len(values)) if groups is None else groups))
-    return f"{mean:.{digits}f} ({low:.{digits}f}-{high:.{digits}f})"
+    values = np.asarray(values)
+    labels = range(len(values)) if groups is None else list(groups)
+    mean, low, high = scale * np.array(bootstrap_mean(values, labels))
+    return _with_ends(mean, low, high, digits)
 
 
-def share(flags: ArrayLike, groups: Sequence[object] | None = None, digits: int = 1) -> str:
+def share(flags: ArrayLike, groups: Groups | None = None, digits: int = 1) -> str:
     """A share in %. If no case differs the bootstrap says nothing, so the interval is the binomial one, over groups."""
     flags = np.asarray(flags, bool)
     if flags.any() and not flags.all():
         return interval(flags, groups, digits=digits)
-    room = 100 * (1 - 0.05 ** (1 / len(flags if groups is None else set(groups))))
-    mean, low, high = (100, 100 - room, 100) if flags.all() else (0, 0, room)
+    trials = len(flags) if groups is None else len(set(groups))
+    room = 100 * (1 - 0.05 ** (1 / trials))
+    return _with_ends(100, 100 - room, 100, digits) if flags.all() else _with_ends(0, 0, room, digits)
+
+
+def _with_ends(mean: float, low: float, high: float, digits: int) -> str:
     return f"{mean:.{digits}f} ({low:.{digits}f}-{high:.{digits}f})"

@@ -1,7 +1,7 @@
 """What poor boxes and poor images do to a fit, and what the Bayesian step adds."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -10,52 +10,85 @@ from probface.alignment.aligner import Aligner, as_aligner
 from probface.alignment.result import Alignment
 from probface.evaluation import sequence
 from probface.evaluation.landmarks import coverage, point_errors
-from probface.evaluation.report import Request, Table
+from probface.evaluation.report import Request, Row, Table
 from probface.inference.gaussian import determinant2
 from probface.inference.geometry import Similarity, bounding_box, box_pose
 from probface.io import benchmarks
+from probface.io.datasets import LabelledFace
 from probface.io.images import read_image
 from probface.io.video import read_frames
 from probface.tracking.track import follow_one
 from probface.tracking.tracker import Tracker
 from probface.training import degrade
 
-# From pixels and labels to new pixels, their labels, the box to start from, and the points in view.
-Change = Callable[[np.ndarray, np.ndarray, np.random.Generator], tuple[np.ndarray, np.ndarray, np.ndarray, Any]]
+
+class Changed(NamedTuple):
+    """A labelled face after a change."""
+
+    pixels: np.ndarray
+    points: np.ndarray
+    box: np.ndarray  # to start from
+    visible: np.ndarray | bool = True  # which points are in view
+
+
+Change = Callable[[np.ndarray, np.ndarray, np.random.Generator], Changed]
+
+
+class Trial(NamedTuple):
+    """Fits, and the labels that they are scored on."""
+
+    fits: list[Alignment]
+    truths: np.ndarray
+
+    def errors(self) -> np.ndarray:
+        return point_errors(np.array([face.landmarks for face in self.fits]), self.truths)
+
+    def raw_errors(self) -> np.ndarray:
+        """The errors of the maps' own means."""
+        raw = [face.trace.frame(face.trace.fit.observed.mean) for face in self.fits]
+        return point_errors(np.array(raw), self.truths)
+
+    def sds(self) -> np.ndarray:
+        return determinant2(np.array([face.covariance for face in self.fits])) ** 0.25
 
 
 def _box(shift: float = 0, scale: float = 1) -> Change:
-    def change(pixels: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> Any:
-        box, angle = bounding_box(points), rng.uniform(0, 2 * np.pi)
+    def change(pixels: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> Changed:
+        corner, sides = np.split(bounding_box(points), 2)
+        angle = rng.uniform(0, 2 * np.pi)
         move = shift * np.array([np.cos(angle), np.sin(angle)]) + (1 - scale) / 2
-        return pixels, points, np.r_[box[:2] + move * box[2:], scale * box[2:]], True
+        return Changed(pixels, points, np.r_[corner + move * sides, scale * sides])
 
     return change
 
 
-def _rolled(pixels: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> Any:
-    middle, turn = box_pose(bounding_box(points)).shift, np.exp(1j * np.pi / 6 * rng.choice([-1, 1]))
+def _rolled(pixels: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> Changed:
+    middle = box_pose(bounding_box(points)).shift
+    turn = np.exp(1j * np.pi / 6 * rng.choice([-1, 1]))
     roll = Similarity(turn, middle * (1 - turn))
     turned = cv2.warpAffine(pixels, roll.matrix, pixels.shape[1::-1], borderMode=cv2.BORDER_REPLICATE)
-    return turned, roll(points), bounding_box(roll(points)), True
+    moved = roll(points)
+    return Changed(turned, moved, bounding_box(moved))
 
 
-def _cut_off(pixels: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> Any:
-    axis, far = rng.integers(2), rng.random() < 0.5
-    box = bounding_box(points)
-    edge = int(box[axis] + (0.8 if far else 0.2) * box[2 + axis])
+def _cut_off(pixels: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> Changed:
+    axis = rng.integers(2)
+    far = rng.random() < 0.5
+    corner, sides = np.split(bounding_box(points), 2)
+    edge = int(corner[axis] + (0.8 if far else 0.2) * sides[axis])
     kept = np.arange(edge) if far else np.arange(edge, pixels.shape[1 - axis])
     moved = points - kept[0] * np.eye(2)[axis]
-    return pixels.take(kept, 1 - axis), moved, bounding_box(moved), (moved[:, axis] >= 0) & (moved[:, axis] < len(kept))
+    visible = (moved[:, axis] >= 0) & (moved[:, axis] < len(kept))
+    return Changed(pixels.take(kept, 1 - axis), moved, bounding_box(moved), visible)
 
 
-def _covered(pixels: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> Any:
+def _covered(pixels: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> Changed:
     covered, hidden = degrade.cover(pixels, points, rng)
-    return covered, points, bounding_box(points), ~hidden
+    return Changed(covered, points, bounding_box(points), ~hidden)
 
 
-def _blurred(pixels: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> Any:
-    return degrade.blur(pixels, points), points, bounding_box(points), True
+def _blurred(pixels: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> Changed:
+    return Changed(degrade.blur(pixels, points), points, bounding_box(points))
 
 
 CHANGES: dict[str, Change] = {
@@ -70,26 +103,33 @@ CHANGES: dict[str, Change] = {
 }
 
 
-def _fit_changed(aligner: Aligner, request: Request, change: Change) -> tuple[list[Alignment], np.ndarray, np.ndarray]:
-    rng = np.random.default_rng(request.seed)
-    faces = benchmarks.read_300w(request.folder("300w"), "test")[:: request.every]
-    images, truths, boxes, seen = zip(
-        *(change(read_image(face.image), face.points, rng) for face in faces), strict=True
-    )
-    return aligner.fit_batch(images, boxes), np.array(truths), np.array([np.broadcast_to(own, 68) for own in seen])
+def _fit_changed(
+    aligner: Aligner, faces: Sequence[LabelledFace], change: Change, seed: int
+) -> tuple[Trial, np.ndarray]:
+    """The trial, and which of its points are in view."""
+    rng = np.random.default_rng(seed)
+    changed = [change(read_image(face.image), face.points, rng) for face in faces]
+    fits = aligner.fit_batch([one.pixels for one in changed], [one.box for one in changed])
+    truths = np.array([one.points for one in changed])
+    visible = np.array([np.broadcast_to(one.visible, len(one.points)) for one in changed])
+    return Trial(fits, truths), visible
 
 
 def robustness(request: Request) -> list[Table]:
     """300-W common from the labelled boxes, under one change at a time."""
-    rows, clean = [], None
+    aligner = as_aligner(request.model)
+    faces = benchmarks.read_300w(request.folder("300w"), "test")[:: request.every]
+    clean = None
+    rows: list[Row] = []
     for name, change in CHANGES.items():
-        fits, truths, seen = _fit_changed(as_aligner(request.model), request, change)
-        errors = point_errors(np.array([face.landmarks for face in fits]), truths)
-        sizes = determinant2(np.array([face.covariance for face in fits])) ** 0.25
-        clean = clean or (errors, sizes)
-        rise = 100 * (errors[seen].mean() / clean[0][seen].mean() - 1)
-        growth = np.median((sizes / clean[1])[seen if seen.all() else ~seen])
-        rows.append([name, errors[seen].mean(), rise, 100 * coverage(fits, truths, 0.9).mean(), growth])
+        trial, visible = _fit_changed(aligner, faces, change, request.seed)
+        clean = clean or trial
+        error = trial.errors()[visible].mean()
+        rise = 100 * (error / clean.errors()[visible].mean() - 1)
+        inside = 100 * coverage(trial.fits, trial.truths, 0.9).mean()
+        affected = visible if visible.all() else ~visible
+        growth = np.median(trial.sds()[affected] / clean.sds()[affected])
+        rows.append([name, error, rise, inside, growth])
     header = [
         "change",
         "NME on visible points",
@@ -102,27 +142,31 @@ def robustness(request: Request) -> list[Table]:
 
 def ablation(request: Request) -> list[Table]:
     """The maps' own means, a fixed PCA prior and BASM, on clean, covered and video input."""
-    errors: dict[str, list[float]] = {}
-    faces = benchmarks.read_300w(request.folder("300w"), "test")[:: 28 * request.every]
+    faces = benchmarks.read_300w(request.folder("300w"), "test")[:: request.every]
+    iterations = as_aligner(request.model).settings.iterations
+    rows: list[Row] = []
     for name, method in (("fixed PCA prior", "bclm"), ("BASM", "basm")):
         aligner = Aligner(request.model, method=method)
-        aligner.settings = aligner.settings._replace(iterations=as_aligner(request.model).settings.iterations)
-        trials: list[Any] = [_fit_changed(aligner, request, change)[:2] for change in (CHANGES["none"], _covered)]
-        pairs = []
-        for face in faces:
-            frames, truths = zip(*sequence.passing_cover(face, request.seed), strict=True)
-            steps = follow_one(read_frames(frames), Tracker(aligner, bounding_box(truths[0])))
-            pairs += [(fit, truth) for (_, fit), truth in zip(steps, truths, strict=True) if fit]
-        trials.append(tuple(zip(*pairs, strict=True)))
-        errors.setdefault("raw maps", [_mean_error([_raw(fit) for fit in fits], truths) for fits, truths in trials])
-        errors[name] = [_mean_error([fit.landmarks for fit in fits], truths) for fits, truths in trials]
+        aligner.settings = aligner.settings._replace(iterations=iterations)
+        clean, _ = _fit_changed(aligner, faces, CHANGES["none"], request.seed)
+        covered, _ = _fit_changed(aligner, faces, _covered, request.seed)
+        trials = clean, covered, _track_under_cover(aligner, faces[::28], request.seed)
+        if not rows:
+            rows.append(["raw maps", *(trial.raw_errors().mean() for trial in trials)])
+        rows.append([name, *(trial.errors().mean() for trial in trials)])
     header = ["landmarks from", "clean", "a quarter covered", "video with a passing cover"]
-    return [Table(f"NME by inference, {request.model}", header, [[name, *own] for name, own in errors.items()])]
+    return [Table(f"NME by inference, {request.model}", header, rows)]
 
 
-def _raw(face: Alignment) -> np.ndarray:
-    return face.trace.frame(face.trace.fit.observed.mean)
-
-
-def _mean_error(fitted: Sequence[np.ndarray], truths: Sequence[np.ndarray]) -> float:
-    return float(point_errors(np.array(fitted), np.array(truths)).mean())
+def _track_under_cover(aligner: Aligner, faces: Sequence[LabelledFace], seed: int) -> Trial:
+    """The frames in which the face was found, over a clip of each face."""
+    fits, truths = [], []
+    for face in faces:
+        shots = list(sequence.passing_cover(face, seed))
+        tracker = Tracker(aligner, bounding_box(shots[0].points))
+        frames = read_frames([shot.pixels for shot in shots])
+        for (_, fit), shot in zip(follow_one(frames, tracker), shots, strict=True):
+            if fit:
+                fits.append(fit)
+                truths.append(shot.points)
+    return Trial(fits, np.array(truths))

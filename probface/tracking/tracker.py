@@ -77,7 +77,9 @@ class Tracker:
         older = [seen for other, seen in self._visible().items() if other < number]
         taken = any(finder.same_face(seen.pose, face.pose) for seen in older)
         if face.confidence > 0.5 and not taken:
-            self.followed[number] = _Followed(face, frame.time, face.trace.fit.memory)
+            learned = face.trace.fit.memory
+            assert learned is not None
+            self.followed[number] = _Followed(face, frame.time, learned)
         else:
             track.visible = False
 

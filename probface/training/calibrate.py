@@ -42,7 +42,7 @@ def calibrate(aligner: Aligner, portraits: Sequence[Portrait], seed: int) -> Cal
     truths = np.repeat([portrait.points for portrait in portraits], 3, axis=0)
     errors = np.array([_upright_error(face, truth) for face, truth in zip(faces, truths, strict=True)])
     fits = [face.trace.fit for face in faces]
-    raw = np.array([fit.pose.inverse().covariances(fit.raw_covariance) for fit in fits])
+    raw = np.array([fit.pose.inverse().covariances(np.asarray(fit.raw_covariance)) for fit in fits])
     labelled = ~np.isnan(errors[..., 0])
     weights = np.tile([1, DEGRADED_WEIGHT, DEGRADED_WEIGHT], len(portraits))[:, None] * labelled
     hit = np.nanmean(np.linalg.norm(errors, axis=-1), axis=1) < MISSED
