@@ -20,13 +20,13 @@ import jax
 import numpy as np
 import volatility
 from scale import crowd
-from probface.inference import sharing
-from probface.inference.seeds import random_key
 
 import probface as pf
 from probface.evaluation import footage, identities, landmarks, steadiness
 from probface.evaluation.report import Request, Table
+from probface.inference import sharing
 from probface.inference.geometry import bounding_box
+from probface.inference.seeds import random_key
 from probface.io import benchmarks
 from probface.io.images import list_images, read_image, to_grey
 from probface.io.video import read_frames

@@ -36,7 +36,6 @@ if TYPE_CHECKING:
     from numpyro.distributions import Distribution
     from xarray import DataTree
 
-Arrays = dict[str, np.ndarray]
 MAX_RUNS, MAX_DRAWS = 10_000, 1_000_000
 # A filter of so many particles finds each NUTS chain a start where the posterior has its mass.
 STARTING_PARTICLES = 500
@@ -56,9 +55,9 @@ class _Run:
     if TYPE_CHECKING:
 
         @cached_property
-        def paths(self) -> Arrays: ...
+        def paths(self) -> Path: ...
         @cached_property
-        def _statistics(self) -> Arrays: ...
+        def _statistics(self) -> Path: ...
 
     def __getstate__(self) -> dict[str, object]:
         for name in self.KEPT:
@@ -66,7 +65,7 @@ class _Run:
         return {name: value for name, value in vars(self).items() if name not in ("model", "data", "key")}
 
     @cached_property
-    def _groups(self) -> dict[str, Arrays]:
+    def _groups(self) -> dict[str, Path]:
         others = companions(self.model, jax.random.fold_in(self.key, MAX_RUNS), self.paths, self.data)
         return {"posterior": self.paths, **jax.device_get(others)}
 
@@ -77,7 +76,7 @@ class _Run:
         return (labels if isinstance(labels, Labels) else Labels()).along("frame", names)
 
     def to_arviz(self) -> DataTree:
-        """Whole paths, ``(chain, draw, frame, ...)``, with the prior, predictions, likelihood and the sampler's figures."""
+        """Whole paths, ``(chain, draw, frame, ...)``, with the prior, predictions, likelihood and diagnostics."""
         from probface.reporting.trees import to_tree
 
         return to_tree({**self._groups, "sample_stats": self._statistics}, self._labels, self.settings)
@@ -93,7 +92,7 @@ class FilterRun(_Run):
         paths: smoothed draws by name, ``(runs, draws, frames, ...)``.
     """
 
-    by_frame: Arrays
+    by_frame: Path
     particles: int
     method: str
     draws: int
@@ -108,7 +107,7 @@ class FilterRun(_Run):
         return self.by_frame["log_evidence"].sum(1, dtype=float)
 
     @cached_property
-    def _smoothed(self) -> tuple[Arrays, np.ndarray]:
+    def _smoothed(self) -> tuple[Path, np.ndarray]:
         runs, frames = self.by_frame["ess"].shape
         size = _path_size(self.model, self.data)
         check_total(
@@ -119,11 +118,11 @@ class FilterRun(_Run):
         return jax.device_get(_smooth(self.model, self.particles, self.method, self.draws, keys, self.data))
 
     @cached_property
-    def paths(self) -> Arrays:
+    def paths(self) -> Path:
         return self._smoothed[0]
 
     @cached_property
-    def _statistics(self) -> Arrays:
+    def _statistics(self) -> Path:
         return {"log_weight": self._smoothed[1]}
 
     def to_arviz(self) -> DataTree:
@@ -143,8 +142,8 @@ class ChainRun(_Run):
         log_evidence: by bridge sampling; it is only as good as the chains' convergence.
     """
 
-    paths: Arrays = field()  # type: ignore[assignment]
-    _statistics: Arrays = field()  # type: ignore[assignment]
+    paths: Path = field()  # type: ignore[assignment]
+    _statistics: Path = field()  # type: ignore[assignment]
 
     KEPT = (*_Run.KEPT, "log_evidence")
 
@@ -167,9 +166,9 @@ class ChainRun(_Run):
 class ParameterRun:
     """Particle MCMC on a model's fixed parameters: ``parameters`` are ``(chains, draws, ...)`` by name."""
 
-    parameters: Arrays
-    prior: Arrays
-    statistics: Arrays
+    parameters: Path
+    prior: Path
+    statistics: Path
     settings: dict[str, object]
 
     def __repr__(self) -> str:
@@ -309,8 +308,8 @@ def _check_evidence(log_evidence: np.ndarray) -> None:
 
 
 @compiled("model", "particles", "method")
-def _filter(model: StateSpaceModel, particles: int, method: str, keys: PRNGKeyArray, data: Data) -> dict[str, Array]:
-    def run(key: PRNGKeyArray) -> dict[str, Array]:
+def _filter(model: StateSpaceModel, particles: int, method: str, keys: PRNGKeyArray, data: Data) -> Path:
+    def run(key: PRNGKeyArray) -> Path:
         _, info = run_filter(particle_filter(model, particles, method), key, data)
         return {"log_evidence": info.log_evidence, "ess": info.ess, "distinct": info.distinct}
 

@@ -218,7 +218,7 @@ def _photo(face: Alignment, pose_sd: np.ndarray, shape_prior: Gaussian) -> Photo
         size * relative.real,
         np.angle(face.pose.factor) + relative.imag,
     ]
-    pose_prior = Gaussian(np.array(centre), to_pose * pose_sd**2 @ to_pose.T)
+    pose_prior = Gaussian(jnp.array(centre), jnp.asarray(to_pose * pose_sd**2 @ to_pose.T))
     basis[..., POSE] = basis[..., POSE] @ np.linalg.inv(to_pose)
 
     origin, observed = to_image(np.asarray(mesh.mean)), to_image(np.asarray(seen.mean))

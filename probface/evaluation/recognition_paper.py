@@ -10,7 +10,7 @@ import numpy as np
 from probface.evaluation.comparison import CONVERGED, LEAST_RUNS
 from probface.evaluation.footage import enrol_grid
 from probface.evaluation.identities import model_of, sighted, split_sessions, top_enrolled
-from probface.evaluation.report import Request, Table, share
+from probface.evaluation.report import Request, Row, Table, share
 from probface.evaluation.samplers import run_chains, run_filters
 from probface.io.progress import progress
 from probface.recognition.features import join
@@ -107,7 +107,7 @@ def samplers(request: Request) -> list[Table]:
             evidences = smc.figures["log_evidence"], nuts.figures["log_evidence"], spreads[-1]
             rows.append([person, f"{nuts.figures['r_hat']:.3f}", gap, *evidences])
     header = ["person", "R-hat", "largest gap, in standard errors", "log-evidence: tempered", "bridge", "tempered sd"]
-    totals = [
+    totals: list[Row] = [
         ["frames on which NUTS converges", f"{sum(converged)} of {len(converged)}"],
         ["of those, with every mean and sd within 4 standard errors", sum(agreed)],
         ["tempered log-evidence sd, nats: median", np.median(spreads)],

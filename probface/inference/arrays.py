@@ -2,5 +2,5 @@
 
 from typing import Any, TypeAlias
 
-# A NumPy or a JAX array, or a scalar; a result is of its arguments' kind. No static type says that and allows arithmetic.
+# A NumPy or JAX array, or a scalar; a result is of its arguments' kind. No static type says so and allows arithmetic.
 Numbers: TypeAlias = Any

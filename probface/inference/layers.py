@@ -44,7 +44,7 @@ def _correlate_backward(stride: int, saved: tuple[Features, Array], slope: Featu
     size, (_, rows, columns, outputs) = len(kernel), slope.shape
     padding = jax.lax.padtype_to_pads(x.shape[1:3], (size, size), (stride, stride), "SAME")
 
-    def add(total: Array, group: tuple[Features, Features]) -> tuple[Array, None]:
+    def add(total: Array, group: tuple[Features, ...]) -> tuple[Array, None]:
         padded = jnp.pad(group[0], ((0, 0), *padding, (0, 0)))
         shifted = [padded[:, i::stride, j::stride][:, :rows, :columns] for i, j in np.ndindex(size, size)]
         patches = jnp.concatenate(shifted, -1).reshape(-1, total.shape[1])

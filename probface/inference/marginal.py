@@ -6,11 +6,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 from numpyro.distributions import Distribution, biject_to
 
 from probface.inference.filters import particle_filter, run_filter
-from probface.inference.state_space import Data, State, StateSpaceModel, draw, log_prob
+from probface.inference.state_space import Data, State, StateSpaceModel, draw, frame_at, log_prob
 
 # Lower than for an exact likelihood, because a noisy evidence rejects even the smallest steps.
 TARGET_ACCEPTANCE = 0.2
@@ -70,7 +70,7 @@ def marginal_sampler(
 def run_marginal(sampler: MarginalSampler, key: PRNGKeyArray, warmup: int, draws: int) -> tuple[State, State]:
     """One chain's parameters and statistics. During the warm-up the step adapts (Vihola 2012)."""
 
-    def advance(carry: tuple[Walker, Array], number: Array) -> tuple[tuple[Walker, Array], tuple[Walker, Array]]:
+    def advance(carry: tuple[Walker, Array], number: Array) -> tuple[tuple[Walker, Array], PyTree]:
         walker, root = carry
         step_key = jax.random.fold_in(key, number)
         walker, chance = sampler.step(step_key, walker, root)
@@ -82,7 +82,8 @@ def run_marginal(sampler: MarginalSampler, key: PRNGKeyArray, warmup: int, draws
         return (walker, root), (walker, chance)
 
     walker = sampler.init(jax.random.fold_in(key, 0))
-    first = walker, 0.5 * jnp.eye(len(walker.position))
-    _, (walkers, chances) = jax.lax.scan(advance, first, jnp.arange(1, warmup + draws + 1))
-    statistics = {"log_evidence": walkers.log_evidence[warmup:], "acceptance_rate": chances[warmup:]}
-    return jax.vmap(sampler.parameters)(walkers.position[warmup:]), statistics
+    first: tuple[Walker, Array] = walker, 0.5 * jnp.eye(len(walker.position))
+    _, visited = jax.lax.scan(advance, first, jnp.arange(1, warmup + draws + 1))
+    walkers, chances = frame_at(visited, slice(warmup, None))
+    statistics = {"log_evidence": walkers.log_evidence, "acceptance_rate": chances}
+    return jax.vmap(sampler.parameters)(walkers.position), statistics

@@ -43,7 +43,7 @@ STATISTICS = {
 
 class Chains(NamedTuple):
     draws: Path  # each (chain, draw, ...)
-    statistics: dict[str, Array]  # each (chain, draw), under ArviZ's names
+    statistics: Path  # each (chain, draw), under ArviZ's names
 
 
 class _PartOfPath(MaskedDistribution):

@@ -1,9 +1,9 @@
 """What a model says beside its posterior: its prior, its predictions, and each frame's likelihood."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import jax
-from jaxtyping import PRNGKeyArray
+from jaxtyping import PRNGKeyArray, PyTree
 
 from probface.inference.runtime import compiled
 from probface.inference.state_space import (
@@ -38,8 +38,8 @@ def companions(model: StateSpaceModel, key: PRNGKeyArray, paths: Path, data: Dat
     def predict(key: PRNGKeyArray, path: Path) -> Path:
         return path_observations(model, key, complete_path(model, path, data), data)
 
-    def each(function: object, *draws: object) -> Path:
-        return jax.lax.map(lambda chain: jax.lax.map(lambda one: function(*one), chain, batch_size=32), draws)  # type: ignore[operator]
+    def each(function: Callable[..., PyTree], *draws: PyTree) -> PyTree:
+        return jax.lax.map(lambda chain: jax.lax.map(lambda one: function(*one), chain, batch_size=32), draws)
 
     prior = each(prior_path, jax.random.split(prior_key, (chains, draws)))
     groups = {"prior": prior, "log_likelihood": {"observed": each(log_likelihood, paths)}}

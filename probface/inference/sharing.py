@@ -102,13 +102,13 @@ def advance(
 def _advance_blocks(
     plan: Plan, key: PRNGKeyArray, before: Particles | None, owners: Array, frames: PyTree
 ) -> tuple[Particles, Float[Array, "3 blocks"]]:
-    """The n-th block of every hypothesis gets the same key: each estimate stays unbiased, and their gaps are steadier."""
+    """Every hypothesis's n-th block gets one key: each estimate stays unbiased, and their gaps are steadier."""
     fixed = plan.sharing == "fixed"
     sampler = particle_filter(plan.model, plan.block_size, plan.method, resample_below=0.5 * fixed)
     blocks = jnp.arange(len(owners))
     rank = blocks - (owners[:, None] > owners).sum(1)
 
-    def block(rank: Array, particles: Particles | None, owner: Array) -> tuple[Particles, tuple[Array, ...]]:
+    def block(rank: Array | int, particles: Particles | None, owner: Array) -> tuple[Particles, tuple[Array, ...]]:
         own_key = jax.random.fold_in(key, 1 + rank)
         frame = jax.tree.map(lambda part: jnp.asarray(part).at[owner].get(mode="clip"), frames)
         if particles is None:

@@ -10,14 +10,15 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, PyTree
 
 from probface.errors import ProbfaceError
+from probface.inference.arrays import Numbers
 from probface.inference.runtime import check_count, check_total, compiled
 from probface.inference.seeds import Seed, random_key
 
 if TYPE_CHECKING:
     from numpyro.distributions import Distribution
 
-State = dict[str, Array]
-Path = dict[str, Array]  # states along a leading time axis
+State = dict[str, Numbers]
+Path = dict[str, Numbers]  # states along a leading time axis
 Frame: TypeAlias = PyTree
 Data: TypeAlias = PyTree  # frames along a leading time axis
 # A distribution for each name. A function in its place is given the names before it, and returns one.
@@ -25,7 +26,7 @@ Law = Mapping[str, "Distribution | Callable[[State], Distribution]"]
 
 
 class StateSpaceModel(NamedTuple):
-    """``x_1 ~ initial(frame_1)``, ``x_t ~ transition(x_t-1, frame_t)``, and each frame's ``log_likelihood(x_t, frame_t)``.
+    """``x_1 ~ initial(frame_1)``, ``x_t ~ transition(x_t-1, frame_t)``, and ``log_likelihood(x_t, frame_t)``.
 
     Attributes:
         proposal: ``(state, frame) -> law``, for guided filters. Names that it leaves out follow the transition.
@@ -182,7 +183,8 @@ def size_of(tree: PyTree) -> int:
     return sum(part.size for part in jax.tree.leaves(tree))
 
 
-def frame_at(tree: PyTree, index: ArrayLike | slice) -> PyTree:
+def frame_at(tree: PyTree, index: object) -> PyTree:
+    """Index every array alike."""
     return jax.tree.map(lambda part: part[index], tree)
 
 

@@ -1,5 +1,6 @@
 """Bringing one frame in gradually, from the proposal to the posterior, with Hamiltonian moves on the way."""
 
+from functools import partial
 from typing import NamedTuple
 
 import blackjax
@@ -83,7 +84,7 @@ def temper(model: StateSpaceModel, key: PRNGKeyArray, parents: State | None, log
 
     def stage(now: _Stage) -> _Stage:
         pick_key, move_key = jax.random.split(jax.random.fold_in(stage_key, now.number))
-        gains = jax.vmap(lambda *one: log_weight(model, *one, frame))(frame_at(parents, now.parents), now.states)
+        gains = jax.vmap(partial(log_weight, model, frame=frame))(frame_at(parents, now.parents), now.states)
         rise = ess.ess_solver(lambda values: values, gains - gains.max(), TARGET_ESS, 1 - now.power, solver.dichotomy)
         last = ~(rise < 1 - now.power) | (now.number >= MOST_STAGES)
         rise = jnp.where(last, 1 - now.power, jnp.maximum(rise, 1e-7))

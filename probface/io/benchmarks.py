@@ -64,10 +64,8 @@ def read_lfw_pairs(folder: Path) -> list[Pair]:
         fields = line.split()
         with naming(folder / "pairs.txt", f"has a line that is no pair: {line[:40]!r}", ValueError):
             one, first, other, second = [*fields[:2], fields[0], fields[2]] if len(fields) == 3 else fields
-            photos = (
-                folder / name / f"{name}_{int(number):04}.jpg" for name, number in ((one, first), (other, second))
-            )
-            pairs.append(Pair(*photos, one, one == other))
+            a, b = (folder / name / f"{name}_{int(number):04}.jpg" for name, number in ((one, first), (other, second)))
+            pairs.append(Pair(a, b, one, one == other))
     return pairs
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -60,10 +61,8 @@ def cluster(
     """
     check_count("draws", draws, 1, 10_000)
     recogniser, embedding, seed = as_recogniser(model), as_embedding(embedding), as_number(seed)
-    if isinstance(photos, str | os.PathLike) and os.path.isdir(photos):
-        photos = list_images(photos)
     stills, numbers, boxes = [], [], []
-    for number, photo in enumerate(progress([photos] if is_still(photos) else photos, "finding faces")):  # type: ignore[arg-type]
+    for number, photo in enumerate(progress(_each(photos), "finding faces")):
         pixels = read_image(photo)
         for face in sorted(as_aligner(aligner).search(pixels), key=lambda face: face.pose.shift.real):
             stills.append(sight(pixels, face, embedding=embedding).stills)
@@ -77,6 +76,12 @@ def cluster(
     together = together_probability(recogniser, join(stills), draws, seed) if len(stills) > 1 else np.eye(len(stills))
     settings = {"draws": draws, "seed": seed, "recogniser": "unsaved" if isinstance(model, Recogniser) else str(model)}
     return Clustering(best_labels(together), together, np.array(numbers, int), np.reshape(boxes, (-1, 4)), settings)
+
+
+def _each(photos: PathLike | Iterable[ImageLike]) -> Iterable[ImageLike]:
+    if isinstance(photos, str | os.PathLike):
+        return list_images(photos) if os.path.isdir(photos) else [photos]
+    return [cast(ImageLike, photos)] if is_still(photos) else photos
 
 
 def together_probability(recogniser: Recogniser, stills: Stills, draws: int, seed: int) -> np.ndarray:

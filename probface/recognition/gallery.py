@@ -89,7 +89,8 @@ class Gallery:
         name = self._entry_for(name)
         aligner = as_aligner(self.aligner)
         sources = [images] if isinstance(images, str | os.PathLike) or is_still(images) else images
-        stills, labels = [], []
+        stills: list[Stills] = []
+        labels: list[str] = []
         for number, source in enumerate(sources, 1):  # type: ignore[arg-type]
             label = os.fspath(source) if isinstance(source, str | os.PathLike) else f"image {number} of {name}"
             is_clip = not (is_still(source) or os.path.isdir(label))
@@ -114,7 +115,7 @@ class Gallery:
 
     def summary(self, recogniser: Recogniser) -> People:
         """Everyone's stills, summed up for the identity model. It is kept until either changes."""
-        sources = [recogniser, *self.people.values()]
+        sources: list[object] = [recogniser, *self.people.values()]
         if self._summary is None or list(map(id, sources)) != list(map(id, self._summary[0])):
             check_networks(recogniser, self._networks, self._embedding_size)
             self._summary = sources, summarise(recogniser, list(self.people.values()))

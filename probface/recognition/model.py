@@ -169,4 +169,4 @@ def _changed(defaults: Priors, changes: Mapping[str, float | Sequence[float]]) -
         if values.shape != np.shape(getattr(defaults, name)) or not (np.isfinite(values) & in_range).all():
             raise ProbfaceError(f"{name} must be positive and shaped like {getattr(defaults, name)}, not {value!r}")
         plain[name] = tuple(values.tolist()) if values.ndim else values.item()
-    return defaults._replace(**plain)
+    return defaults._replace(**plain)  # type: ignore[arg-type]

@@ -50,7 +50,7 @@ def describe_main_face(source: ImageLike | VideoLike, aligner: Aligner, embeddin
     if is_still(source):
         pixels = read_image(source)  # type: ignore[arg-type]
         face = main_face(aligner.search(pixels), pixels)
-        return face and sight(pixels, face, embedding=embedding).stills
+        return sight(pixels, face, embedding=embedding).stills if face else None
     steps = follow_one(read_frames(source), Tracker(aligner))  # type: ignore[arg-type]
     kept = evenly_spaced((frame.pixels.copy(), face) for frame, face in steps if face)
     return join(sight(*one, embedding=embedding).stills for one in kept) if kept else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from probface.inference.labels import POSED
 from probface.inference.runtime import check_count, check_total
 from probface.inference.seeds import Seed, as_number, generator
 from probface.inference.sharing import Figures
+from probface.io.archive import Metadata
 from probface.io.files import PathLike
 from probface.io.names import show_name
 from probface.io.video import VideoLike, redraw
@@ -49,7 +50,7 @@ class Recognition:
         time: np.ndarray,
         names: list[str],
         preset: Preset,
-        settings: dict[str, Any],
+        settings: Metadata,
     ) -> None:
         self._timelines, self._preset = timelines, preset
         self.time, self.names, self.settings, self.seed = time, names, settings, settings["seed"]

@@ -27,7 +27,7 @@ def _dataset(group: str, arrays: Mapping[str, np.ndarray], labels: Labels) -> xr
     dataset = dict_to_dataset(
         dict(arrays),
         dims={name: list(dims) for name, dims in labels.dims.items()},
-        coords={dim: list(values) for dim, values in labels.coords.items()},
+        coords={dim: np.asarray(values) for dim, values in labels.coords.items()},
         sample_dims=[] if group in UNSAMPLED else ["chain", "draw"],
         check_conventions=False,
         skip_event_dims=group == "log_likelihood",

@@ -121,7 +121,7 @@ def embedding_example(
     elif chance < 0.2:
         _cover(crop, rng)
     crop = _random_light(crop, rng)
-    return _random_lens(crop, rng), people[index], rng.integers(2**31, dtype=np.int32)
+    return _random_lens(crop, rng), people[index], np.asarray(rng.integers(2**31, dtype=np.int32))
 
 
 def _random_crop(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:

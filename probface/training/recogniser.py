@@ -156,7 +156,7 @@ def fit_features(people: Sequence[Sequence[Sample]], cohort: Sequence[Stills], r
     centres["look"] = np.zeros(2 * LOOK_WAVES, np.float32)
     frequencies = np.random.default_rng(recipe["seed"]).normal(0, 1 / recipe["look_scale"], (look.SIZE, LOOK_WAVES))
     return Recogniser(
-        whitening, centres, maps, np.float32(frequencies), Variances(*[np.zeros(0)] * len(Variances._fields)), {}
+        whitening, centres, maps, frequencies.astype(np.float32), Variances(*[np.zeros(0)] * len(Variances._fields)), {}
     )
 
 
@@ -205,11 +205,10 @@ def _trials(recogniser: Recogniser, people: Sequence[Sequence[Sample]], rng: np.
         for sample in own
         for condition, stills in enumerate([sample.first, *sample.poor_copies])
     ]
-    persons, sessions, conditions, parts = zip(*rows, strict=True)
+    *labels, parts = zip(*rows, strict=True)
+    persons, sessions, conditions = map(np.array, labels)
     stills = join(parts)
-    return draw_trials(
-        recogniser.directions(stills), stills.quality, *map(np.array, (persons, sessions, conditions)), rng
-    )
+    return draw_trials(recogniser.directions(stills), stills.quality, persons, sessions, conditions, rng)
 
 
 def _moving_share(recogniser: Recogniser, variances: Variances, people: Sequence[Sequence[Sample]]) -> np.ndarray:

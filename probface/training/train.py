@@ -20,11 +20,6 @@ from probface.training.finder import train_finder
 from probface.training.recipes import Recipe, check_split, read_recipe
 from probface.training.recogniser import read_cohort, train_recogniser, watch_set
 
-FILE_KINDS = {
-    "network": "aligner",
-    "mosse": "aligner",
-}
-
 
 def train(
     recipe: PathLike,
@@ -50,7 +45,7 @@ def train(
     """
     chosen, out = read_recipe(recipe), Path(out)
     sources = [data] if isinstance(data, str | os.PathLike) else data
-    kind = FILE_KINDS.get(chosen["kind"], chosen["kind"])
+    kind: str = "aligner" if chosen["kind"] in ("network", "mosse") else chosen["kind"]
     check_output(out, kind, overwrite=overwrite)
     # Only a network has a checkpoint; beside any other model, such a file is another run's.
     checkpoint = out.with_suffix(".checkpoint.npz") if chosen["kind"] in ("network", "finder", "embedding") else None

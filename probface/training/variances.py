@@ -63,7 +63,7 @@ def draw_trials(
             pictures[poor if chance < ALL_POOR else 0],
             pictures[poor if chance < ALL_POOR + FACE_POOR else 0],
         )
-        who, is_member = rng.choice(list(shown)), rng.integers(2)
+        who, is_member = rng.choice(list(shown)), int(rng.integers(2))
         face = rng.choice(shown[who])
         own = enrolled[who][sessions[enrolled[who]] != sessions[face]]
         others = [
@@ -76,10 +76,13 @@ def draw_trials(
             rows.append(_trial(cosines, quality, np.array(gallery), face, is_member))
     columns = [np.array(column, np.float32) for column in zip(*rows, strict=True)]
     # A data set counts by the root of its size, since its people share one kind of picture.
-    return Trials(*columns, np.full(len(rows), len(pictures[0]) ** 0.5 / len(rows), np.float32))
+    columns.append(np.full(len(rows), len(pictures[0]) ** 0.5 / len(rows), np.float32))
+    return Trials(*columns)
 
 
-def _trial(cosines: np.ndarray, quality: np.ndarray, gallery: np.ndarray, face: int, is_member: int) -> tuple:
+def _trial(
+    cosines: np.ndarray, quality: np.ndarray, gallery: np.ndarray, face: int, is_member: int
+) -> tuple[np.ndarray | int, ...]:
     merit = cosines[face, gallery].sum(-1) + 9 * is_member * (np.arange(len(gallery)) == 0)
     order = gallery[np.argsort(-merit)]
     kept = np.resize(order, KEPT)
@@ -146,8 +149,10 @@ def fit_variances(sets: Sequence[Trials], recipe: Recipe) -> Variances:
     first, unravel = ravel_pytree(start)
 
     def objective(vector: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = _loss(unravel(np.float32(vector)), start, trials, recipe["variance_ridge"])
+        value, gradient = _loss(unravel(jnp.float32(vector)), start, trials, recipe["variance_ridge"])
         return float(value), np.asarray(ravel_pytree(gradient)[0], float)
 
-    best = minimize(objective, np.asarray(first, float), jac=True, method="L-BFGS-B", options={"maxiter": 60})
+    best = minimize(
+        objective, np.asarray(first, float), jac=True, method="L-BFGS-B", options={"maxiter": 70, "maxcor": 40}
+    )
     return jax.device_get(_constrained(unravel(jnp.float32(best.x))))

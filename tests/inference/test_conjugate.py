@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from probface.inference.hypotheses import Switching
 from scipy import linalg, optimize, special, stats
 
 from probface.inference import gaussian, student, von_mises_fisher, wishart
@@ -39,6 +38,8 @@ def test_inversion_holds_across_scales(rng, size):
     axes = np.linalg.qr(rng.normal(size=(size, size)))[0]
     matrix = axes * 10 ** rng.uniform(-3, 0, size) @ axes.T
     exact = np.linalg.inv(matrix)
+    root = gaussian.precision_root(jnp.float32(matrix * scales))
+    assert_allclose(root @ root.T * scales, exact, atol=1e-3 * abs(exact).max())
     assert_allclose(gaussian.invert(jnp.float32(matrix * scales)) * scales, exact, atol=1e-3 * abs(exact).max())
 
 
@@ -141,20 +142,3 @@ def test_the_bootstrap_resamples_people_and_not_their_images():
     values = np.random.default_rng(0).normal(size=40)
     _, low, high = bootstrap_mean(np.repeat(values, 25), np.repeat(np.arange(40), 25))
     assert_allclose(high - low, 2 * 1.96 * stats.sem(values), rtol=0.1)
-
-
-@given(st.floats(-15, 15), st.floats(0.001, 2))
-def test_repeating_an_observation_adds_no_certainty(log_odds, interval):
-    belief = Switching(np.log([0.5, 0.5]), rate=0.02, memory=4, independent_after=0.2)
-    for _ in range(50):
-        belief.update(np.array([log_odds, 0]), interval)
-    assert_allclose(belief.log_posterior @ [1, -1], log_odds, atol=1e-6)
-
-
-def test_a_switch_is_found_but_one_doubtful_frame_is_not_one():
-    belief = Switching(np.log([0.25, 0.25, 0.5]), rate=0.02, memory=4, independent_after=0.2)
-    frames = [[9, -7, 0]] * 50 + [[-1, -7, 0]] + [[9, -7, 0]] * 50 + [[-7, 9, 0]] * 3
-    changes = [belief.update(np.array(frame, float), 0.04) for frame in frames]
-    assert np.flatnonzero(changes).tolist() == [101]
-    assert np.exp(belief.log_posterior[1]) > 0.99
-    assert_allclose(np.exp(belief.predict(1e4)), [0.25, 0.25, 0.5])

@@ -1,6 +1,6 @@
 """The default model against dense Gaussians, and its filter against enumeration."""
 
-from itertools import product
+from itertools import pairwise, product
 
 import jax
 import numpy as np
@@ -113,7 +113,7 @@ def enumerate_clip(stills, frames, poor, prior, chance):
     totals = []
     for changes in product((0, 1), repeat=2):
         edges = [0, *(1 + np.flatnonzero(changes)), 3]
-        *earlier, last = (stay(*pair) for pair in zip(edges, edges[1:], strict=False))
+        *earlier, last = (stay(*pair) for pair in pairwise(edges))
         rest = sum(special.logsumexp(own, 0) for own in earlier) + stats.bernoulli.logpmf(changes, chance).sum()
         totals.append(special.logsumexp(last + rest + log_grid, 1))
     totals = special.logsumexp(totals, 0)
@@ -122,7 +122,7 @@ def enumerate_clip(stills, frames, poor, prior, chance):
 
 RNG = np.random.default_rng(3)
 STILLS = RNG.normal(0.1, SIZE**-0.5, (2, SIZE))
-FRAMES = 0.6 * STILLS[[0, 0, 1]] + 0.2 * STILLS[[1, 1, 0]] + RNG.normal(0, 0.2, (3, SIZE))
+FRAMES = 0.5 * STILLS[[0, 0, 1]] + 0.4 * STILLS[[1, 1, 0]] + RNG.normal(0, 0.2, (3, SIZE))
 POOR, PRIOR = np.array([0.4, 0.1, 0.2]), np.array([0.4, 0.15, 0.45])
 
 

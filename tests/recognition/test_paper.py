@@ -132,14 +132,15 @@ def test_a_swapped_part_is_what_recognize_runs(paper_gallery, hopper, clip):
 
 
 def test_particle_mcmc_finds_a_step_size(paper_gallery):
-    model = pf.RecognitionModel(paper_gallery, pose_step=(0.001, 0.001, 0.8, 0.8))
-    evidence = model.simulate("hopper", frames=15)["evidence"]
+    model = pf.RecognitionModel(paper_gallery, pose_step=(0.001, 0.001, 0.8, 0.8), log_sd=0.01, log_step=0.01, alpha=9)
+    simulated = model.simulate("hopper", frames=12)
     run = pf.particle_mcmc(
         lambda own: model.state_space_with(pose_step=(0.001, 0.001, own["step"], own["step"])),
         {"step": dist.LogNormal(np.log(0.2), 0.7)},
-        evidence, particles=600, draws=100, warmup=60, chains=1,
+        simulated["evidence"], particles=400, draws=200, warmup=100, chains=1,
     )  # fmt: skip
-    assert 0.45 < np.median(run.parameters["step"]) < 1.2
+    low, high = np.percentile(run.parameters["step"], [1, 99])
+    assert 0.2 < low < np.diff(simulated["pose"][:, :2], axis=0).std() < high < 2
 
 
 def test_the_numpyro_model_has_real_sites(paper_gallery, hopper, clip):

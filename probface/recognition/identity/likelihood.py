@@ -72,7 +72,10 @@ class Probe(NamedTuple):
 
 
 class Expected(NamedTuple):
-    """A new face's setting plus person is ``N(a x + b p, doubt)``, less the noise that the setting takes over. The axes are member, alone or shared, kind, block."""
+    """A new face's setting plus person is ``N(a x + b p, doubt)``, less the noise that the setting takes over.
+
+    The axes are member, alone or shared, kind, block.
+    """
 
     a: Float[Array, "members 2 kinds blocks"]
     b: Float[Array, "members 2 kinds blocks"]

@@ -17,7 +17,7 @@ from jaxtyping import Array, Float
 from numpyro.distributions import Bernoulli, Delta, Normal
 
 from probface.inference.arrays import Numbers
-from probface.inference.state_space import Law, State, StateSpaceModel
+from probface.inference.state_space import Law, State, StateSpaceModel, resolve
 from probface.recognition.identity.likelihood import LASTING, Variances
 from probface.recognition.identity.people import Shortlist
 
@@ -107,7 +107,7 @@ def log_joint(state: State, frame: Frame) -> Float[Array, "2 slots"]:
 def proposal(priors: Priors, state: State, frame: Frame) -> Law:
     """A frame fixes its scale closely, so the scale is proposed round the best of a grid."""
     prior = transition(priors, state, frame)
-    chance, usual = prior["changed"].probs, prior["log_scale"]
+    chance, usual = resolve(prior, "changed", {}).probs, resolve(prior, "log_scale", {})
     grid = jnp.linspace(*LOG_SCALES)
     products = _products(_stay(state), frame)
     heights = usual.log_prob(grid) + jax.vmap(lambda at: _renew(_stay(state), at, products, frame).log_density)(grid)
@@ -124,7 +124,7 @@ def proposal(priors: Priors, state: State, frame: Frame) -> Law:
     return {"changed": Bernoulli(jnp.maximum(chance, PROPOSED_CHANGES * (chance > 0))), "log_scale": log_scale}
 
 
-def renewal(log_scale: Array, frame: Frame) -> tuple[Float[Array, ""], Float[Array, " blocks"]]:
+def renewal(log_scale: Numbers, frame: Frame) -> tuple[Float[Array, ""], Float[Array, " blocks"]]:
     """How much of the moving part is kept, and the variance that is new.
 
     ``keep`` is ``sqrt(1 - u)`` for small ``u``, which leaves the variance as it was, and falls smoothly to 0 past 1.

@@ -33,7 +33,7 @@ class Shortlist(NamedTuple):
     log_prior: Float[Numbers, "2 slots"]
 
     def log_likelihoods(
-        self, variances: Variances, mean: Sequence[Array], variance: Array, poor: Array
+        self, variances: Variances, mean: Sequence[Numbers], variance: Array, poor: Array
     ) -> Float[Array, "2 slots"]:
         """Of a face with this mean, and this variance about its person."""
         yy = jnp.stack([y @ y for y in mean], -1)

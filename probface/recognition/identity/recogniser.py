@@ -38,7 +38,7 @@ class Whitening(NamedTuple):
 
 
 class Recogniser(NamedTuple):
-    """Its blocks are some of ``learned``, ``jets``, ``embeddings`` and ``look``, named after the fields of ``Stills``."""
+    """Its blocks are some of these fields of ``Stills``: ``learned``, ``jets``, ``embeddings`` and ``look``."""
 
     whitening: Whitening
     centres: dict[str, np.ndarray]  # by block

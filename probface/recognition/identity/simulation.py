@@ -16,8 +16,8 @@ def simulate_stay(
     rng: np.random.Generator,
 ) -> Vectors:
     """Frames of the first slot's person. A block's noise spans ``dof`` dimensions, among them the gallery's two."""
-    weights, same, _ = expectations(frame.variances, frame.slots.members, frame.poor)
-    weights = np.asarray(weights[0], float)
+    settings, same, _ = expectations(frame.variances, frame.slots.members, frame.poor)
+    weights = np.asarray(settings[0], float)
     shared, kind = np.unravel_index(rng.choice(weights.size, p=weights.ravel() / weights.sum()), weights.shape)
     a, b, doubt = np.asarray(frame_at(same, (0, shared, kind)))
     lasting, others = np.asarray(frame.lasting(frame.poor))[kind], frame.slots.members.others[0]

@@ -4,6 +4,7 @@ Near its peak, a resolution's cosine is quadratic in the points. Pose and deform
 beta, and can be summed out, which leaves a Laplace approximation in two numbers.
 """
 
+from collections.abc import Mapping
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -69,7 +70,7 @@ def _expand(frame: Frame, points: Array, resolution: Array) -> tuple[Array, Arra
 
 
 def _blocks(curvature: Float[Array, "points 2 2"]) -> Float[Array, "18 18"]:
-    return (np.eye(POINTS)[:, None, :, None] * curvature[:, :, None]).reshape(2 * POINTS, -1)
+    return (jnp.eye(POINTS)[:, None, :, None] * curvature[:, :, None]).reshape(2 * POINTS, -1)
 
 
 def find_peaks(frame: Frame, pose_sd: Array) -> Peak:
@@ -135,7 +136,7 @@ def _laplace(peak: Peak, log_betas: Normal, log_alphas: Normal) -> tuple[Normal,
     return beta, alpha, marginal + prior + jnp.log(beta.scale * alpha.scale)
 
 
-def guide(prior: Law, first: Law, frame: Frame) -> Law:
+def guide(prior: Mapping[str, Distribution], first: Mapping[str, Distribution], frame: Frame) -> Law:
     """The proposal, given the normal distributions that a particle would otherwise follow, and the first frame's."""
     peaks = find_peaks(frame, first["pose"].scale)
     poses, alphas, betas = prior["pose"], prior["log_alpha"], prior["log_beta"]

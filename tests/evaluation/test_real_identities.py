@@ -15,4 +15,4 @@ def figures(protocol, data, out, **options):
 def test_grid(data, tmp_path):
     measured = figures("grid", data, tmp_path)
     assert measured["talkers named"] == measured["pairs side by side with both named"] == 10
-    assert measured["frames until a change of person is found, at most"] <= 10
+    assert measured["frames until a change of person is found, at most"] == 0
