@@ -56,9 +56,10 @@ def overconfident(model: StateSpaceModel) -> StateSpaceModel:
     return model._replace(log_likelihood=lambda state, frame: 2 * model.log_likelihood(state, frame))
 
 
-def shape_case() -> tuple[StateSpaceModel, Data]:
-    shape = pf.ShapeModel(pf.align(demo.portrait())[0], pose_sd=0.05)
-    return shape.state_space, shape.data
+def shape_case(noise_factor: float = 1) -> tuple[StateSpaceModel, Data]:
+    """Noisier observations than the fit's need fewer tempering steps."""
+    shape = pf.ShapeModel(pf.align(demo.portrait())[0], pose_sd=0.02)
+    return shape.state_space, shape.data._replace(noise=noise_factor * shape.data.noise)
 
 
 def paper_case(frames: int) -> tuple[StateSpaceModel, Data]:
@@ -71,8 +72,8 @@ def paper_case(frames: int) -> tuple[StateSpaceModel, Data]:
 if __name__ == "__main__":
     from probface.reporting.axes import new_figure, save_plot
 
-    count = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
-    cases = {"shape, tempered": (*shape_case(), "tempered", 300), "paper, guided": (*paper_case(3), "guided", 1000)}
+    count = int(sys.argv[1]) if len(sys.argv) > 1 else 300
+    cases = {"shape, tempered": (*shape_case(), "tempered", 150), "paper, guided": (*paper_case(3), "guided", 1000)}
     figure, rows = new_figure(9, 3), []
     for ax, (name, (model, data, method, particles)) in zip(figure.subplots(1, 2), cases.items(), strict=True):
         right = ranks(model, model, data, method, particles, count)

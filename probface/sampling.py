@@ -107,7 +107,7 @@ class FilterRun(_Run):
         return self.by_frame["log_evidence"].sum(1, dtype=float)
 
     @cached_property
-    def _smoothed(self) -> tuple[Path, np.ndarray]:
+    def _smoothed(self) -> tuple[Path, np.ndarray, np.ndarray]:
         runs, frames = self.by_frame["ess"].shape
         size = _path_size(self.model, self.data)
         check_total(
@@ -226,8 +226,10 @@ def mcmc(
     _check_chains(chains, draws, warmup, _path_size(model, data))
     if start is None:
         method = "guided" if model.proposal or model.initial_proposal else "bootstrap"
-        first_look = smc(model, data, particles=STARTING_PARTICLES, runs=chains, seed=seed, method=method, draws=1)
-        starts = {name: path[:, 0] for name, path in first_look.paths.items()}
+        keys = jax.random.split(random_key(seed, data), chains)
+        paths, _, log_evidence = jax.device_get(_smooth(model, STARTING_PARTICLES, method, 1, keys, data))
+        _check_evidence(log_evidence)
+        starts = {name: path[:, 0] for name, path in paths.items()}
     else:
         starts = {name: np.stack([start[name]] * chains) for name in free_names(model, data)}
     key = jax.random.fold_in(random_key(seed, data), MAX_RUNS + 1)
@@ -319,13 +321,13 @@ def _filter(model: StateSpaceModel, particles: int, method: str, keys: PRNGKeyAr
 @compiled("model", "particles", "method", "draws")
 def _smooth(
     model: StateSpaceModel, particles: int, method: str, draws: int, keys: PRNGKeyArray, data: Data
-) -> tuple[Path, Array]:
-    """The same runs again, this time keeping their particles: paths, and the weights of their last states."""
+) -> tuple[Path, Array, Array]:
+    """The same runs again, this time keeping their particles: paths, their last states' weights, the evidence."""
 
-    def run(key: PRNGKeyArray) -> tuple[Path, Array]:
+    def run(key: PRNGKeyArray) -> tuple[Path, Array, Array]:
         history, info = run_filter(particle_filter(model, particles, method), key, data)
         backward_key = jax.random.fold_in(key, count_frames(data))
         paths, chosen = backward_sample(model, backward_key, history, info.ancestors, data, draws)
-        return paths, history.log_weights[-1, chosen[:, -1]]
+        return paths, history.log_weights[-1, chosen[:, -1]], info.log_evidence
 
     return jax.lax.map(run, keys)

@@ -66,7 +66,7 @@ def run_filters(
     sd, mean_error = np.sqrt(spreads.mean(0)), means.std(0, ddof=1) / np.sqrt(runs)
     rng = generator(seed, subject)
     chosen = np.sort([rng.choice(particles, draws, p=own) for own in weights])
-    equal = frame_at(states, (np.arange(runs)[:, None], chosen))
+    equal = {name: part[np.arange(runs)[:, None], chosen] for name, part in states.items()}
     tails = expect(flat <= np.quantile(flatten(equal), [0.05, 0.95], axis=(0, 1))[:, None, None])
     statistics = {
         "mean": means.mean(0),

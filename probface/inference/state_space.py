@@ -122,7 +122,8 @@ def complete(law: Law, free: State) -> State:
 
 
 def log_prob(law: Law, state: State) -> Float[Array, ""]:
-    terms = [resolve(law, name, state).log_prob(value).sum() for name, value in free_part(law, state).items()]
+    distributions = {name: resolve(law, name, state) for name in law}
+    terms = [own.log_prob(state[name]).sum() for name, own in distributions.items() if not is_derived(own)]
     return jnp.asarray(sum(terms, 0.0))
 
 

@@ -29,3 +29,12 @@ def sunglasses(pixels: np.ndarray, points: np.ndarray) -> np.ndarray:
     angle = float(np.degrees(np.arctan2(*(right - left)[::-1])))
     outline = cv2.boxPoints((tuple((left + right) / 2), (1.25 * width, 0.36 * width), angle))
     return cv2.fillConvexPoly(pixels.copy(), outline.astype(np.int32), (30, 25, 25))
+
+
+def out_of_focus(pixels: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Blur only the face and what is near it, which is all that features read."""
+    box = bounding_box(points)
+    (left, top), (right, bottom) = np.maximum([box[:2] - box[2:] / 2, box[:2] + 1.5 * box[2:]], 0).astype(int)
+    blurred = pixels.copy()
+    blurred[top:bottom, left:right] = blur(pixels[top:bottom, left:right], points, 0.025)
+    return blurred

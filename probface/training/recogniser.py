@@ -86,7 +86,7 @@ def watch(
         copies = []
         if found and number < degraded:
             (_, pixels), face = found[0]
-            for poor in (degrade.blur(pixels, face.landmarks, 0.025), degrade.sunglasses(pixels, face.landmarks)):
+            for poor in (degrade.out_of_focus(pixels, face.landmarks), degrade.sunglasses(pixels, face.landmarks)):
                 copies.append(sight(poor, aligner.fit(poor, face.box), preset, embedding).stills)
         samples.append(Sample(recording, clip, copies))
     if missed := [sample.recording.path for sample in samples if not sample.clip]:

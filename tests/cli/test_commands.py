@@ -60,7 +60,7 @@ def test_enroll_recognize_and_remove(run):
         json.loads(Path("a.json").read_text())["probabilities"]
         == pf.recognize("clip.mp4", "cast.npz", seed=3).probabilities
     )
-    run("compare clip.mp4 cast.npz --out a.json --identities 1 --frames 3 --particles 100 --draws 400")
+    run("compare clip.mp4 cast.npz --out a.json --identities 1 --frames 3 --draws 400")
     ranking = json.loads(Path("a.json").read_text())["ranking"]
     assert sorted(row["sampler"] for row in ranking) == ["bootstrap", "guided", "nuts", "tempered"]
     run("enroll cast.npz =cmd() --remove")

@@ -9,22 +9,22 @@ from probface.evaluation.samplers import Account, Reference, errors
 from probface.io.results import write_netcdf
 
 
-def agreement(result, sampler, stretch=1.0):
-    smc, nuts = (result.summary.sel(sampler=name) for name in (sampler, "nuts"))
+def agreement(result, sampler, stretch=1.0, other="nuts"):
+    smc, nuts = (result.summary.sel(sampler=name) for name in (sampler, other))
     gaps = {"mean": smc["mean"] - nuts["mean"], "sd": stretch * smc["sd"] - nuts["sd"]}
     return max((abs(gap) / np.hypot(smc[f"mcse_{key}"], nuts[f"mcse_{key}"])).max() for key, gap in gaps.items())
 
 
 def test_the_samplers_agree_on_the_default_model(tmp_path, gallery, hopper, clip):
-    result = pf.compare(clip(hopper, 3), gallery, frames=3, particles=100, draws=400, sweep=[0.25])
+    result = pf.compare(clip(hopper, 3), gallery, frames=3, draws=400, sweep=[0.1])
     assert result.identity == "hopper" and result.evidence.probability.sel(identity="hopper").min() > 0.99
     for sampler in ("guided", "tempered"):
         assert agreement(result, sampler) < 4 < agreement(result, sampler, stretch=1.3)
     assert (
         np.ptp(result.evidence.log_evidence.sel(identity="hopper", sampler=["guided", "tempered", "nuts"]).values) < 0.3
     )
-    assert result.sweep["size"].sel(sampler="bootstrap").values.tolist() == [25, 100]
-    assert (result.sweep.error.sel(factor=0.25) > result.sweep.error.sel(factor=1)).all()
+    assert result.sweep["size"].sel(sampler="bootstrap").values.tolist() == [50, 500]
+    assert (result.sweep.error.sel(factor=0.1) > result.sweep.error.sel(factor=1)).all()
     write_netcdf(tmp_path / "a.nc", result.to_arviz())
     assert xr.load_datatree(tmp_path / "a.nc")["tempered"].log_scale.sizes["chain"] == 20
     assert (
@@ -36,7 +36,9 @@ def test_the_papers_bootstrap_filter_is_fastest_and_ranked_last(paper_gallery, h
     result = pf.compare(hopper[:, ::-1], paper_gallery, identities=1, draws=300)
     assert result.ranking.sampler[-1] == result.ranking.seconds.idxmin() == "bootstrap"
     assert result.ranking.bias.sel(sampler="bootstrap") > 0.3 > 0.1 > result.ranking.bias.sel(sampler="guided")
-    assert max(agreement(result, sampler) for sampler in ("guided", "tempered")) < 4.5
+    # NUTS stays with the best resolution here, and misses a tenth of the mass; the filters do not.
+    assert agreement(result, "guided", other="tempered") < 4.5
+    assert result.summary.ess_tail.max() < 1e6
     assert np.ptp(result.evidence.log_evidence.sel(sampler=["guided", "tempered", "nuts"]).values) < 0.2
     assert "the bootstrap filter's log-evidence varies" in " ".join(result.notes)
     assert result.to_arviz().posterior.pose.pose_unit.values.tolist() == ["px", "px", "px", "rad"]

@@ -64,6 +64,9 @@ class Stay(NamedTuple):
     log_rest: Float[Array, ""]  # the last frame's log-likelihood, less the stay's fit to the gallery
 
 
+# The laws are asked for many times over, so their larger parts are under jit, which traces each once.
+
+
 def state_space(priors: Priors) -> StateSpaceModel:
     """The random names are ``changed`` and ``log_scale``; those of ``Stay`` follow from them."""
     return StateSpaceModel(
@@ -96,6 +99,7 @@ def log_likelihood(state: State, frame: Frame) -> Float[Array, ""]:
     return state["log_rest"] + logsumexp(log_joint(state, frame))
 
 
+@jax.jit
 def log_joint(state: State, frame: Frame) -> Float[Array, "2 slots"]:
     """The stay's fit to each person on the shortlist, and to a stranger beside them, times their prior."""
     variance = frame.lasting(state["best"]) + 1 / state["precision"]
@@ -161,6 +165,7 @@ def _products(stay: Stay, frame: Frame) -> Float[Array, "3 blocks"]:
     return jnp.array([(step @ step, step @ gap, gap @ gap) for step, gap in pairs]).T
 
 
+@jax.jit
 def _renew(stay: Stay, log_scale: Array, products: Array, frame: Frame) -> _Renewed:
     """``y_t - keep y_t-1`` observes ``(1 - keep) z``. The density is that of all but the new mean."""
     keep, variance = renewal(log_scale, frame)
@@ -172,7 +177,7 @@ def _renew(stay: Stay, log_scale: Array, products: Array, frame: Frame) -> _Rene
     return _Renewed(keep, lost / (variance * precision), precision, log_density)
 
 
-@jax.jit  # every derived name asks for it, and it is traced once
+@jax.jit
 def _advance(stay: Stay, changed: Array, log_scale: Array, frame: Frame) -> Stay:
     keep, gains, precision, log_density = _renew(stay, log_scale, _products(stay, frame), frame)
     parts = zip(frame.features, frame.before, _blocks(stay.mean, frame), gains, strict=True)

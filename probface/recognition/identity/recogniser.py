@@ -121,7 +121,7 @@ def check_networks(recogniser: Recogniser, networks: Mapping[str, str | None], e
 
 
 # Formats 1 and 2 hold log-odds that are linear in a score of the jets, which is close to this line in their cosine.
-SCORE_SLOPE, SCORE_OFFSET = 330.0, 0.0
+SCORE_SLOPE, SCORE_OFFSET = 232.0, 28.0
 
 
 def _from_calibration(whitening: Whitening, calibration: np.ndarray, embedding_size: int) -> Recogniser:

@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.custom_batching import sequential_vmap
+from jax.scipy.stats import norm
 from jaxtyping import Array, Float
 from numpyro.distributions import Categorical, Distribution, MixtureSameFamily, Normal
 
@@ -55,6 +56,13 @@ class Peak(NamedTuple):
         return 1 / (jnp.exp(-log_alpha) + jnp.exp(-log_beta) / self.curvature)
 
 
+class Bell(NamedTuple):
+    """A normal distribution. NumPyro's flatten in an order that varies by process, which defeats JAX's cache."""
+
+    loc: Float[Array, "..."]
+    scale: Float[Array, "..."]
+
+
 def _expand(frame: Frame, points: Array, resolution: Array) -> tuple[Array, Array, Array]:
     """The cosine, and each point's gradient and curvature, from differences of one pixel."""
     steps = np.indices((3, 3))[::-1].reshape(2, -1).T - 1
@@ -73,6 +81,8 @@ def _blocks(curvature: Float[Array, "points 2 2"]) -> Float[Array, "18 18"]:
     return (jnp.eye(POINTS)[:, None, :, None] * curvature[:, :, None]).reshape(2 * POINTS, -1)
 
 
+# Samplers ask for a proposal many times over. Under jit, each of its parts is traced once.
+@jax.jit
 def find_peaks(frame: Frame, pose_sd: Array) -> Peak:
     """The best resolutions' peaks, climbed to from the aligner's points. No particle enters, so all share the work."""
     template, root = frame.template.points, frame.template.root
@@ -105,21 +115,23 @@ def find_peaks(frame: Frame, pose_sd: Array) -> Peak:
     return jax.vmap(describe)(best, points[best])
 
 
+@jax.jit
 def _total(terms: Float[Array, " 18"]) -> Float[Array, ""]:
     """Unrolled, a short sum vectorises over particles."""
     return reduce(jnp.add, terms)
 
 
-def _laplace(peak: Peak, log_betas: Normal, log_alphas: Normal) -> tuple[Normal, Normal, Array]:
+@jax.jit
+def _laplace(peak: Peak, log_betas: Bell, log_alphas: Bell) -> tuple[Bell, Bell, Array]:
     """The posteriors of the peak's log beta and of log alpha, by Fisher scoring, and the peak's log mass."""
 
     def match(log_beta: Array) -> Array:
         return von_mises_fisher.log_density(peak.top, jnp.exp(log_beta), DIMENSION)
 
-    def improve(prior: Normal, now: Normal, slope: Array, bend: Array) -> Normal:
+    def improve(prior: Bell, now: Bell, slope: Array, bend: Array) -> Bell:
         precision = jnp.maximum(bend, 0) + prior.scale**-2
         step = (slope - (now.loc - prior.loc) / prior.scale**2) / precision
-        return Normal(now.loc + step.clip(-1, 1), precision**-0.5, validate_args=False)
+        return Bell(now.loc + step.clip(-1, 1), precision**-0.5)
 
     beta, alpha = log_betas, log_alphas
     for _ in range(NEWTON_STEPS):
@@ -132,7 +144,7 @@ def _laplace(peak: Peak, log_betas: Normal, log_alphas: Normal) -> tuple[Normal,
 
     weights = peak.weights(beta.loc, alpha.loc)
     marginal = match(beta.loc) + _total(jnp.log(weights / peak.curvature) - beta.loc - weights * peak.gap**2) / 2
-    prior = log_betas.log_prob(beta.loc) + log_alphas.log_prob(alpha.loc)
+    prior = norm.logpdf(beta.loc, *log_betas) + norm.logpdf(alpha.loc, *log_alphas)
     return beta, alpha, marginal + prior + jnp.log(beta.scale * alpha.scale)
 
 
@@ -141,8 +153,9 @@ def guide(prior: Mapping[str, Distribution], first: Mapping[str, Distribution], 
     peaks = find_peaks(frame, first["pose"].scale)
     poses, alphas, betas = prior["pose"], prior["log_alpha"], prior["log_beta"]
     own = jax.nn.one_hot(peaks.resolution, gabor.RESOLUTIONS, dtype=bool)
+    alpha = Bell(alphas.loc, alphas.scale)
     fits = [
-        _laplace(frame_at(peaks, index), Normal(_total(own[index] * betas.loc), betas.scale[0]), alphas)
+        _laplace(frame_at(peaks, index), Bell(_total(own[index] * betas.loc), betas.scale[0]), alpha)
         for index in range(CANDIDATES)
     ]
     fitted_betas, fitted_alphas, masses = jax.tree.map(lambda *parts: jnp.stack(parts), *fits)
@@ -191,14 +204,18 @@ def guide(prior: Mapping[str, Distribution], first: Mapping[str, Distribution], 
 
 def _from_precision(origin: Array, pull: Array, precision: Float[Array, "4 4"]) -> Distribution:
     """The normal distribution with mean ``origin + precision^-1 pull``."""
-    root = precision_root(precision)
-
-    def dot(matrix: Array, vector: Array) -> Array:
-        return _total((matrix * vector).T)
-
+    root = _root(precision)
     return AffineNormal(
-        loc=origin + dot(root, dot(root.T, pull)),
-        spread=lambda noise: dot(root, noise),
-        whiten=lambda offset: dot(root.T, dot(precision, offset)),
+        loc=origin + _dot(root, _dot(root.T, pull)),
+        spread=lambda noise: _dot(root, noise),
+        whiten=lambda offset: _dot(root.T, _dot(precision, offset)),
         log_volume=_total(jnp.log(jnp.diag(root))),
     )
+
+
+_root = jax.jit(precision_root)
+
+
+@jax.jit
+def _dot(matrix: Float[Array, "4 4"], vector: Float[Array, " 4"]) -> Float[Array, " 4"]:
+    return _total((matrix * vector).T)

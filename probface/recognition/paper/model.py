@@ -89,6 +89,7 @@ def _in_image(spread: tuple[float, ...], frame: Frame) -> Array:
     return jnp.stack([x * pixel, y * pixel, scale * size, jnp.asarray(roll)])
 
 
+@jax.jit
 def log_likelihood(state: State, frame: Frame) -> Array:
     cosines = similarities(frame, bent(state, frame.template), motion(state["pose"], frame.tracked))
     return mixture(cosines, state["log_beta"])
