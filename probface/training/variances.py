@@ -19,6 +19,8 @@ GALLERY_SIZES = (1, 1, 3, 10, 20)
 TRIALS_PER_PERSON = 24
 # How often a trial's gallery and face are all poor in one way, and how often only the face is.
 ALL_POOR, FACE_POOR = 0.15, 0.1
+# How often the gallery is an older one, without the first and the last block. The jets must hold on their own.
+OLDER = 0.25
 # The settings' shares that the fit starts from: the web, a room, a studio, and blur or cover in every picture.
 FIRST_SETTINGS, FIRST_LOOKS = (0.02, 0.1, 0.2, 0.5), (0.05, 0.5, 0.85, 0.85)
 
@@ -33,6 +35,7 @@ class Trials(NamedTuple):
     quality: Float[np.ndarray, "trials kept+1 covariates"]  # the face's last
     stands_for: Float[np.ndarray, "trials kept"]  # how many members
     is_member: Int[np.ndarray, " trials"]  # then the face's person is the first
+    is_older: Int[np.ndarray, " trials"]
     weight: Float[np.ndarray, " trials"]
 
 
@@ -73,7 +76,7 @@ def draw_trials(
         ]
         if len(own) and others:
             gallery = [*[rng.choice(own)] * is_member, *others][: rng.choice(GALLERY_SIZES)]
-            rows.append(_trial(cosines, quality, np.array(gallery), face, is_member))
+            rows.append((*_trial(cosines, quality, np.array(gallery), face, is_member), rng.random() < OLDER))
     columns = [np.array(column, np.float32) for column in zip(*rows, strict=True)]
     # A data set counts by the root of its size, since its people share one kind of picture.
     columns.append(np.full(len(rows), len(pictures[0]) ** 0.5 / len(rows), np.float32))
@@ -96,16 +99,19 @@ def _trial(
 
 def trial_log_probability(variances: Variances, trial: Trials) -> Float[Array, ""]:
     """Of the true answer. The rest of the gallery is taken to be as poor as each member."""
-    poor = variances.poor(trial.quality)
-    xx, yy = 1 + poor[:-1], 1 + poor[-1]
-    others = jnp.full_like(xx, trial.stands_for.sum() - 1)
+    blocks = jnp.arange(len(variances.dof))
+    has_block = 1 - trial.is_older * ((blocks == 0) | (blocks == blocks[-1]))
+    poor = variances.poor(trial.quality[:-1] * (1 - trial.is_older))
+    face_poor = variances.poor(trial.quality[-1])
+    xx, yy = (1 + poor) * has_block, 1 + face_poor
+    others = jnp.ones_like(xx) * has_block * (trial.stands_for.sum() - 1)
     count = others.clip(1)
-    noise = Noise(poor[:-1], jnp.zeros_like(xx), jnp.ones_like(xx))
+    noise = Noise(poor, jnp.zeros_like(xx), jnp.ones_like(xx) * has_block)
     rest = trial.all_with_all - 2 * trial.with_others - 1
     members = Members(noise, others, xx, xx * trial.with_others / count, xx * rest / count**2)
-    lengths = jnp.sqrt(xx * yy)
+    lengths = has_block * jnp.sqrt((1 + poor) * yy)
     yp = lengths * (trial.all_with_face - trial.with_face) / count
-    probe = Probe(variances.shares[..., 2] + poor[-1], poor[-1], yy, lengths * trial.with_face, yp)
+    probe = Probe(variances.shares[..., 2] + face_poor, face_poor, yy, lengths * trial.with_face, yp)
     joint = log_likelihoods(variances, members, probe) + jnp.log(trial.stands_for + 1e-20)
     return jnp.where(trial.is_member, joint[0, 0], logsumexp(joint[1])) - logsumexp(joint)
 
