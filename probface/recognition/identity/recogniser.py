@@ -120,8 +120,8 @@ def check_networks(recogniser: Recogniser, networks: Mapping[str, str | None], e
             raise ProbfaceError(f"the recogniser was fitted for the network '{fitted}', not '{networks[block]}'")
 
 
-# Formats 1 and 2 hold log-odds that are linear in a score of the jets, which is close to this line in their cosine.
-SCORE_SLOPE, SCORE_OFFSET = 232.0, 28.0
+# Formats 1 and 2 hold log-odds that are linear in a score of the jets, which was about this at these cosines.
+COSINES, SCORES = np.array([0, 0.58, 1]), np.array([28, 163, 361])
 
 
 def _from_calibration(whitening: Whitening, calibration: np.ndarray, embedding_size: int) -> Recogniser:
@@ -133,12 +133,14 @@ def _from_calibration(whitening: Whitening, calibration: np.ndarray, embedding_s
 
     on_score, on_embedding, offset = calibration
     sizes = {"jets": whitening.centre.size} | ({"embeddings": embedding_size} if embedding_size else {})
-    slopes = np.maximum([SCORE_SLOPE * on_score, on_embedding][: len(sizes)], 1e-3)
-    threshold = np.clip(-(offset + SCORE_OFFSET * on_score) / slopes.sum(), 0.01, 0.98)
+    on_score, on_embedding = max(on_score, 1e-6), max(on_embedding, 1e-6)
+    threshold = np.interp(0, on_score * SCORES + on_embedding * COSINES + offset, COSINES).clip(0.01, 0.98)
+    score_slope = (np.diff(SCORES) / np.diff(COSINES))[int(threshold > COSINES[1])]
+    slopes = np.array([on_score * score_slope, on_embedding][: len(sizes)])
     share = brentq(lambda r: r + (1 - r**2) * np.log1p(-(r**2)) / (2 * r) - threshold, 1e-3, 1 - 1e-6)
-    # Its quality weights are the shipped ones for jets, which it never had.
+    # It had no model of quality. The shipped one for jets serves, set so that a clear picture keeps its odds.
     shipped = shipped_recogniser()
-    quality = shipped.variances.quality[list(shipped.centres).index("jets")]
+    quality = np.append(shipped.variances.quality[list(shipped.centres).index("jets"), :-1], -5)
     variances = Variances(
         dof=slopes * (1 - share**2) / share,
         shares=np.tile([0, share, 1 - share], (1, len(sizes), 1)),
