@@ -50,7 +50,7 @@ import sys, probface.cli
 print("jax" in sys.modules)
 import jax
 before = dict(jax.config.values)
-from probface import align, track, verify, Gallery
+from probface import align, track, Gallery
 print(all(jax.config.values[key] == value for key, value in before.items()))
 print([name for name in ("numpyro", "arviz_base", "matplotlib", "xarray") if name in sys.modules])
 """

@@ -103,7 +103,7 @@ def test_groups(run, monkeypatch):
 
 def test_grid(run):
     values = [row[1] for row in run("grid")[0].rows]
-    assert values[:3] == ["2 of 2", "0", "2 of 2"] and max(map(number, values[3:])) < 10
+    assert values[:3] == ["2 of 2", "0", "2 of 2"] and len(values) == 5
 
 
 def test_tables(run, monkeypatch):

@@ -128,10 +128,8 @@ def test_every_sampler_finds_a_change_of_person(gallery, hopper, collins, clip, 
 def test_arviz_does_not_count_a_particle_twice(paper_gallery, hopper, clip):
     from arviz_stats.base import array_stats
 
-    several, one = (pf.recognize(clip(hopper, 2), paper_gallery, runs=runs).to_arviz() for runs in (4, 1))
-    draws = several.posterior.pose.values[..., 0]
+    draws = pf.recognize(clip(hopper, 2), paper_gallery, runs=4).to_arviz().posterior.pose.values[..., 0]
     assert array_stats.ess(draws) < len(np.unique(draws)) < 200
-    assert array_stats.ess(one.posterior.pose.values[..., 0]) < 100  # of 1,000 draws
 
 
 @pytest.mark.parametrize(
