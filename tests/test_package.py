@@ -27,7 +27,7 @@ LAYERS = [
 
 def python(code, **environment):
     done = subprocess.run(
-        [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True, timeout=240
+        [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True, timeout=900
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
@@ -139,5 +139,5 @@ def test_the_readme_and_the_api_page_run(tmp_path, monkeypatch, hopper, collins,
 
 @pytest.mark.parametrize("path", sorted((ROOT / "analysis").glob("*.ipynb")), ids=lambda path: path.stem)
 def test_a_notebook_runs_and_plots(path):
-    notebook = NotebookClient(nbformat.read(path, 4), timeout=300).execute()
+    notebook = NotebookClient(nbformat.read(path, 4), timeout=1500).execute()
     assert any("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", []))

@@ -114,7 +114,9 @@ def test_tables(run, monkeypatch):
 
 
 def test_samplers(run):
-    assert [row[1] for row in run("samplers", model="paper", every=2)[1].rows[:2]] == ["1 of 1", 1]
+    [(person, _, _, tempered, bridge, spread)] = run("samplers", model="paper", every=2)[0].rows
+    assert person == "Ada" and tempered > 200 and spread < 0.3
+    assert abs(tempered - bridge) < 2  # chains may keep to one resolution, and miss the others' mass
 
 
 def test_a_share_without_errors_gets_a_binomial_bound():
