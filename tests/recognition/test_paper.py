@@ -137,7 +137,7 @@ def test_particle_mcmc_finds_a_step_size(paper_gallery):
     run = pf.particle_mcmc(
         lambda own: model.state_space_with(pose_step=(0.001, 0.001, own["step"], own["step"])),
         {"step": dist.LogNormal(np.log(0.2), 0.7)},
-        simulated["evidence"], particles=400, draws=200, warmup=100, chains=1,
+        simulated["evidence"], particles=3000, draws=200, warmup=100, chains=1,
     )  # fmt: skip
     low, high = np.percentile(run.parameters["step"], [1, 99])
     assert 0.2 < low < np.diff(simulated["pose"][:, :2], axis=0).std() < high < 2
