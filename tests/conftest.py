@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import jax
 import matplotlib
 import numpy as np
 import pytest
@@ -22,6 +23,13 @@ def close_figures():
     import matplotlib.pyplot as plt
 
     plt.close("all")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def release_compiled_code():
+    """Each compiled function holds many memory mappings, and XLA aborts when Linux allows no more."""
+    yield
+    jax.clear_caches()
 
 
 @pytest.fixture(scope="session")
