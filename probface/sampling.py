@@ -224,15 +224,16 @@ def mcmc(
 
     data, seed = _as_arrays(data), as_number(seed)
     _check_chains(chains, draws, warmup, _path_size(model, data))
+    key = random_key(seed, data)
     if start is None:
         method = "guided" if model.proposal or model.initial_proposal else "bootstrap"
-        keys = jax.random.split(random_key(seed, data), chains)
+        keys = jax.random.split(key, chains)
         paths, _, log_evidence = jax.device_get(_smooth(model, STARTING_PARTICLES, method, 1, keys, data))
         _check_evidence(log_evidence)
         starts = {name: path[:, 0] for name, path in paths.items()}
     else:
         starts = {name: np.stack([start[name]] * chains) for name in free_names(model, data)}
-    key = jax.random.fold_in(random_key(seed, data), MAX_RUNS + 1)
+    key = jax.random.fold_in(key, MAX_RUNS + 1)
     run, seconds = timed(run_nuts, model, jax.random.split(key, chains), data, starts, warmup, draws)
     settings = {"sampler": "nuts", "draws": draws, "warmup": warmup, "chains": chains, "seed": seed}
     return ChainRun(model, data, key, settings, seconds, run.draws, run.statistics)

@@ -103,6 +103,6 @@ def run_filter(sampler: Filter, key: PRNGKeyArray, data: Data) -> tuple[Particle
 
     first = sampler.init(*frame_at(inputs, 0))
     if count_frames(data) == 1:
-        return jax.tree.map(lambda part: part[None], first)
+        return frame_at(first, None)
     _, rest = jax.lax.scan(advance, first[0], frame_at(inputs, slice(1, None)))
     return prepend(first, rest)

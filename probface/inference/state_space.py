@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, PyTree
 
 from probface.errors import ProbfaceError
@@ -187,6 +188,11 @@ def size_of(tree: PyTree) -> int:
 def frame_at(tree: PyTree, index: object) -> PyTree:
     """Index every array alike."""
     return jax.tree.map(lambda part: part[index], tree)
+
+
+def repeated(frame: Frame, frames: int) -> Data:
+    """One frame as a clip, in single precision."""
+    return jax.tree.map(lambda part: np.broadcast_to(np.float32(part), (frames, *np.shape(part))), frame)
 
 
 def prepend(first: PyTree, rest: PyTree) -> PyTree:

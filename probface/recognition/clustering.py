@@ -18,8 +18,8 @@ from probface.io.progress import progress
 from probface.io.video import is_still
 from probface.recognition.features import Embedding, Stills, as_embedding, join, sight
 from probface.recognition.identity.partitions import Faces, sample_partitions
-from probface.recognition.identity.recogniser import Recogniser, as_recogniser
-from probface.recognition.photos import check_features
+from probface.recognition.identity.recogniser import Recogniser, as_recogniser, name_of
+from probface.recognition.photos import check_features, left_to_right
 
 MAX_FACES, WARMUP = 10_000, 20
 
@@ -61,10 +61,11 @@ def cluster(
     """
     check_count("draws", draws, 1, 10_000)
     recogniser, embedding, seed = as_recogniser(model), as_embedding(embedding), as_number(seed)
+    aligner = as_aligner(aligner)
     stills, numbers, boxes = [], [], []
     for number, photo in enumerate(progress(_each(photos), "finding faces")):
         pixels = read_image(photo)
-        for face in sorted(as_aligner(aligner).search(pixels), key=lambda face: face.pose.shift.real):
+        for face in left_to_right(aligner.search(pixels)):
             stills.append(sight(pixels, face, embedding=embedding).stills)
             check_features(recogniser, embedding, stills[-1])
             numbers.append(number)
@@ -74,7 +75,7 @@ def cluster(
                 f"the first {number + 1:,} photos show {len(stills):,} faces; the limit is {MAX_FACES:,}"
             )
     together = together_probability(recogniser, join(stills), draws, seed) if len(stills) > 1 else np.eye(len(stills))
-    settings = {"draws": draws, "seed": seed, "recogniser": "unsaved" if isinstance(model, Recogniser) else str(model)}
+    settings = {"draws": draws, "seed": seed, "recogniser": name_of(model)}
     return Clustering(best_labels(together), together, np.array(numbers, int), np.reshape(boxes, (-1, 4)), settings)
 
 

@@ -23,7 +23,7 @@ from probface.recognition.following import Preset, Seen
 from probface.recognition.gallery import Gallery
 from probface.recognition.identity import model as identity
 from probface.recognition.identity.preset import Default
-from probface.recognition.identity.recogniser import Recogniser, as_recogniser
+from probface.recognition.identity.recogniser import Recogniser, as_recogniser, name_of
 from probface.recognition.paper import model as paper
 from probface.recognition.paper.frames import templates
 from probface.recognition.paper.preset import Paper
@@ -56,7 +56,7 @@ class RecognitionModel:
         if not len(gallery):
             raise ProbfaceError("the gallery is empty; enroll someone first")
         self.gallery, self.names = gallery, gallery.names
-        self.recogniser = "unsaved" if isinstance(recogniser, Recogniser) else str(recogniser)
+        self.recogniser = name_of(recogniser)
         self.preset: Preset
         self.priors: paper.Priors | identity.Priors
         if gallery.preset == "paper":

@@ -22,7 +22,7 @@ from probface.recognition.features import Embedding, Stills, as_embedding, join,
 from probface.recognition.following import Options, Seen
 from probface.recognition.gallery import Gallery
 from probface.recognition.identity.people import log_bayes_factor
-from probface.recognition.identity.recogniser import Recogniser, as_recogniser, check_networks
+from probface.recognition.identity.recogniser import Recogniser, as_recogniser, check_networks, name_of
 from probface.recognition.lanes import advance, follower
 from probface.recognition.model import Prior, RecognitionModel, as_model
 from probface.tracking.track import follow_one
@@ -43,6 +43,10 @@ def main_face(faces: Sequence[Alignment], pixels: np.ndarray) -> Alignment | Non
     """The face that a photo is of: large, and near its middle."""
     middle = complex(*pixels.shape[1::-1]) / 2
     return max(faces, key=lambda face: abs(face.pose.factor) - abs(face.pose.shift - middle) / 2, default=None)
+
+
+def left_to_right(faces: Sequence[Alignment]) -> list[Alignment]:
+    return sorted(faces, key=lambda face: face.pose.shift.real)
 
 
 def describe_main_face(source: ImageLike | VideoLike, aligner: Aligner, embedding: Embedding | None) -> Stills | None:
@@ -79,16 +83,17 @@ def verify(
     if not 0 < prior < 1:
         raise ProbfaceError(f"prior is a probability between 0 and 1, not {prior!r}")
     recogniser, embedding = as_recogniser(model), as_embedding(embedding)
+    aligner = as_aligner(aligner)
     sides = []
     for source, place in ((a, "the first"), (b, "the second")):
-        if stills := describe_main_face(source, as_aligner(aligner), embedding):
+        if stills := describe_main_face(source, aligner, embedding):
             check_features(recogniser, embedding, stills)
             sides.append(stills)
         else:
             label = os.fspath(source) if isinstance(source, str | os.PathLike) else f"{place} input"
             warnings.warn(f"{label}: no face was found, so the answer is the prior", ProbfaceWarning, stacklevel=2)
     evidence = log_bayes_factor(recogniser, *sides) if len(sides) == 2 else 0.0
-    settings = {"prior": prior, "recogniser": "unsaved" if isinstance(model, Recogniser) else str(model)}
+    settings = {"prior": prior, "recogniser": name_of(model)}
     return Verification(float(expit(logit(prior) + evidence)), evidence, len(sides) == 2, settings)
 
 
@@ -104,7 +109,7 @@ def identify(
     model, options = as_model(gallery, model), Options(seed=as_number(seed))
     step = follower(model, options, model.prior(prior))
     pixels = read_image(image)
-    faces = sorted(as_aligner(model.gallery.aligner).search(pixels), key=lambda face: face.pose.shift.real)
+    faces = left_to_right(as_aligner(model.gallery.aligner).search(pixels))
     lanes = [advance(step, options, None, 0, Seen(0.0, model.gallery.sight(pixels, face))) for face in faces]
     return [
         identification(model.names, lane.belief.probabilities[0], face.box, number)

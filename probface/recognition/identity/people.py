@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
 from probface.inference.arrays import Numbers
 from probface.inference.runtime import compiled
+from probface.inference.state_space import frame_at
 from probface.recognition.features import Stills, join
 from probface.recognition.identity.likelihood import Members, Noise, Probe, Variances, log_likelihoods
 from probface.recognition.identity.recogniser import Recogniser, Vectors
@@ -101,7 +101,7 @@ def shortlist(
         slot_of[order] = np.repeat(np.arange(SLOTS), np.diff(edges))
         chosen = order[(edges[:-1] + edges[1:] - 1) // 2]
     masses = [np.bincount(slot_of, weights, SLOTS) for weights in (prior[:-1], np.full(count, prior[-1] / count))]
-    means, members = jax.tree.map(lambda part: part[chosen], (people.means, people.members))
+    means, members = frame_at((people.means, people.members), chosen)
     with np.errstate(divide="ignore"):
         return Shortlist(means, people.totals, members, np.log(masses, dtype=np.float32)), slot_of
 
@@ -121,7 +121,7 @@ def log_posterior(
     variances: Variances, people: People, prior: np.ndarray, faces: People, index: int
 ) -> Float[np.ndarray, " people+1"]:
     """Who one of ``faces`` is, with the stranger last. For a single picture this is the filter's answer, exactly."""
-    mean, noise = jax.tree.map(lambda part: part[index], (faces.means, faces.members.noise))
+    mean, noise = frame_at((faces.means, faces.members.noise), index)
     merit = np.where(prior[:-1] > 0, closeness(people, mean), -2) if len(prior) > SLOTS + 1 else None
     slots, slot_of = shortlist(people, prior, merit)
     joint = np.asarray(_score(variances, slots, mean, noise), float)

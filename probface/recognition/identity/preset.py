@@ -12,7 +12,7 @@ from probface.alignment.result import decompose
 from probface.inference.filters import Particles, particle_filter
 from probface.inference.runtime import check_count, check_total, compiled
 from probface.inference.seeds import generator, random_key
-from probface.inference.state_space import StateSpaceModel, draw_path, frame_at
+from probface.inference.state_space import StateSpaceModel, draw_path, frame_at, repeated
 from probface.recognition.features import POINTS
 from probface.recognition.following import Following, Options, Seen, Step
 from probface.recognition.identity.model import Frame, Priors, log_joint, renewal
@@ -117,7 +117,7 @@ class Default(NamedTuple):
         mean = frame_at(self.people.means, identity)
         poor = self.recogniser.variances.poor(np.zeros(self.recogniser.variances.quality.shape[1] - 1, np.float32))
         blank = Frame(mean, mean, poor, 1 / fps, 0.0, self._given(identity), self.recogniser.variances)
-        data = jax.tree.map(lambda part: np.broadcast_to(np.float32(part), (frames, *np.shape(part))), blank)
+        data = repeated(blank, frames)
         log_scale = np.asarray(draw_path(model, random_key(seed, mean), data)["log_scale"])
         keeps, variances = jax.device_get(jax.vmap(renewal)(log_scale, data))
         features = simulate_stay(blank, keeps, variances, generator(seed, mean))

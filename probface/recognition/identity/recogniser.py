@@ -109,6 +109,11 @@ def as_recogniser(recogniser: Recogniser | PathLike) -> Recogniser:
     return shipped_recogniser() if recogniser == "recogniser" else load_recogniser(recogniser)
 
 
+def name_of(recogniser: Recogniser | PathLike) -> str:
+    """What a result's settings call it."""
+    return "unsaved" if isinstance(recogniser, Recogniser) else str(recogniser)
+
+
 def check_networks(recogniser: Recogniser, networks: Mapping[str, str | None], embedding_size: int) -> None:
     if embedding_size != recogniser.embedding_size:
         raise ProbfaceError(

@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from probface.inference import sharing
 from probface.inference.runtime import check_total
-from probface.inference.state_space import StateSpaceModel, frame_at
+from probface.inference.state_space import StateSpaceModel, frame_at, repeated
 from probface.recognition import gabor
 from probface.recognition.features import Stills
 from probface.recognition.following import Following, Options, Seen, Step
@@ -93,7 +93,7 @@ class Paper(NamedTuple):
         )
         maps, sag = np.zeros((POINTS, GRID, GRID, CHANNELS)), np.zeros((2, POINTS, gabor.RESOLUTIONS))
         blank = Frame(maps, sag, template.points, template, pose, pose, 1 / fps)
-        data = jax.tree.map(lambda part: np.broadcast_to(np.float32(part), (frames, *np.shape(part))), blank)
+        data = repeated(blank, frames)
         path, evidence = model.simulate(data, seed)
         return {**path, "points": in_image(path, template), "evidence": evidence}
 
