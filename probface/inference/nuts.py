@@ -9,8 +9,10 @@ import numpy as np
 import numpyro
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, PRNGKeyArray
-from numpyro.distributions import Distribution, MaskedDistribution
+from numpyro.distributions import Distribution, MaskedDistribution, biject_to
 from numpyro.infer import MCMC, NUTS, DiscreteHMCGibbs, init_to_value
+from numpyro.infer.hmc import HMCState
+from numpyro.infer.util import potential_energy
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
@@ -19,11 +21,15 @@ from probface.inference.state_space import (
     Data,
     Path,
     StateSpaceModel,
+    complete,
     complete_path,
     count_frames,
+    draw,
     draw_path,
     frame_at,
     free_names,
+    guide_law,
+    log_prob,
     path_log_likelihood,
     path_log_prior,
     resolve,
@@ -75,6 +81,38 @@ def path_model(model: StateSpaceModel, data: Data) -> Path:
     return path
 
 
+class _JumpingNUTS(NUTS):
+    """Before each trajectory, a Metropolis jump of the first frame's state to a draw from the model's proposal.
+
+    A trajectory never leaves its mode, and a proposal that knows the modes carries the chain between them.
+    """
+
+    def __init__(self, model: StateSpaceModel, data: Data, **options: object) -> None:
+        super().__init__(model.numpyro_model, **options)
+        first = frame_at(data, 0)
+        self._path_model, self._prior = model, model.initial(first)
+        guide = guide_law(model, None, first)
+        self._guide = {**guide, **{name: part for name, part in self._prior.items() if name not in guide}}
+
+    def sample(self, state: HMCState, model_args: tuple[Data], model_kwargs: dict[str, object]) -> HMCState:
+        key, draw_key, accept_key = jax.random.split(state.rng_key, 3)
+        drawn = draw(draw_key, self._guide)
+        bijections = {name: biject_to(resolve(self._prior, name, drawn).support) for name in state.z}
+        jumped = {name: own.at[0].set(bijections[name].inv(drawn[name])) for name, own in state.z.items()}
+
+        def log_weight(z: Path) -> Array:
+            path = {name: bijections[name](own) for name, own in z.items()}
+            first = complete(self._guide, frame_at(path, 0))
+            return self._path_model.log_density(path, *model_args) - log_prob(self._guide, first)
+
+        weights = jax.vmap(log_weight)(jax.tree.map(lambda *both: jnp.stack(both), state.z, jumped))
+        accepted = jnp.log(jax.random.uniform(accept_key)) < weights[1] - weights[0]
+        z = jax.tree.map(partial(jnp.where, accepted), jumped, state.z)
+        energy, gradient = jax.value_and_grad(partial(potential_energy, self.model, model_args, model_kwargs))(z)
+        moved = state._replace(z=z, z_grad=gradient, potential_energy=energy, rng_key=key)
+        return super().sample(moved, model_args, model_kwargs)
+
+
 @compiled("model", "warmup", "draws")
 def run_nuts(model: StateSpaceModel, keys: PRNGKeyArray, data: Data, starts: Path, warmup: int, draws: int) -> Chains:
     """One chain from each key and start. Discrete sites get Gibbs updates between NUTS's."""
@@ -83,9 +121,9 @@ def run_nuts(model: StateSpaceModel, keys: PRNGKeyArray, data: Data, starts: Pat
 
     def chain(inputs: tuple[PRNGKeyArray, Path]) -> Chains:
         key, start = inputs
-        kernel = NUTS(
-            model.numpyro_model, init_strategy=init_to_value(values=start), dense_mass=size_of(start) <= DENSE_UP_TO
-        )
+        can_jump = model.initial_proposal is not None and not discrete
+        build = partial(_JumpingNUTS, model, data) if can_jump else partial(NUTS, model.numpyro_model)
+        kernel = build(init_strategy=init_to_value(values=start), dense_mass=size_of(start) <= DENSE_UP_TO)
         kernel = DiscreteHMCGibbs(kernel, modified=True) if discrete else kernel
         mcmc = MCMC(kernel, num_warmup=warmup, num_samples=draws, progress_bar=False)
         mcmc.run(key, data, extra_fields=tuple(fields.values()))

@@ -36,7 +36,7 @@ def test_the_papers_bootstrap_filter_is_fastest_and_ranked_last(paper_gallery, h
     result = pf.compare(hopper[:, ::-1], paper_gallery, identities=1, draws=300)
     assert result.ranking.sampler[-1] == result.ranking.seconds.idxmin() == "bootstrap"
     assert result.ranking.bias.sel(sampler="bootstrap") > 0.3 > 0.1 > result.ranking.bias.sel(sampler="guided")
-    # NUTS stays with the best resolution here, and misses a tenth of the mass; the filters do not.
+    assert agreement(result, "guided") < 4.5
     assert agreement(result, "guided", other="tempered") < 4.5
     assert result.summary.ess_tail.max() < 1e6
     assert np.ptp(result.evidence.log_evidence.sel(sampler=["guided", "tempered", "nuts"]).values) < 0.2

@@ -198,3 +198,18 @@ def test_a_table_is_data_and_simulation_redraws_only_what_is_observed():
 def test_bad_input_names_its_cause(call, cause):
     with pytest.raises(pf.ProbfaceError, match=cause):
         call()
+
+
+def test_a_proposal_carries_nuts_between_modes():
+    """Only the square is observed, so the posterior has two far modes, and the prior says how they weigh."""
+    model = pf.StateSpaceModel(
+        initial=lambda y: {"x": dist.Normal(0.2, 2.0)},
+        transition=lambda state, y: {"x": dist.Normal(state["x"], 1.0)},
+        log_likelihood=lambda state, y: dist.Normal(state["x"] ** 2, 0.5).log_prob(y),
+        initial_proposal=lambda y: {"x": dist.Normal(0.0, 2.0)},
+    )
+    exact = 1 / (1 + np.exp(-2 * 2 * 0.2 / 2.0**2))
+    positive = (pf.mcmc(model, [4.0], draws=4000).paths["x"] > 0).mean((1, 2))
+    assert np.abs(positive - exact).max() < 0.12
+    stuck = (pf.mcmc(model._replace(initial_proposal=None), [4.0]).paths["x"] > 0).mean((1, 2))
+    assert np.abs(stuck - exact).min() > 0.4
