@@ -9,8 +9,8 @@ from PIL import Image
 
 import probface as pf
 from probface.evaluation import demo
-from probface.recognition.embedder import cut_crop
 from probface.recognition.onnx_embedding import LAYOUT
+from probface.tracking.embedder import cut_crop
 
 
 def export(path, scales_itself=False, seed=0, side=112):

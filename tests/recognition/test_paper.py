@@ -118,7 +118,8 @@ def test_simulation_follows_the_priors_and_is_read_back(paper_gallery):
     model = pf.RecognitionModel(paper_gallery, pose_step=(0.001, 0.001, 0.05, 0.05), log_step=0.001)
     simulated = model.simulate("hopper", frames=150, fps=25 / 4)
     assert_allclose(np.diff(simulated["pose"][:, :2], axis=0).std(), 0.1, rtol=0.1)
-    paths = pf.smc(model.state_space, frame_at(simulated["evidence"], slice(20)), particles=2000, runs=1).paths
+    first = frame_at(simulated["evidence"], slice(20))
+    paths = pf.smc(model.state_space, first, particles=2000, runs=1, method="guided").paths
     assert np.abs(paths["pose"][0, :, -1, :2].mean(0) - simulated["pose"][19, :2]).max() < 0.5
 
 

@@ -108,13 +108,20 @@ def test_one_frame_and_one_identity_survive_netcdf(tmp_path, hopper, preset):
         assert ax.has_data()
 
 
-def test_a_simulated_clip_is_read_back_as_its_person(gallery):
+def test_simulated_clips_are_read_back_as_their_person(gallery):
+    """One recording may happen to look like the other person, so the evidence is averaged over several."""
     model = pf.RecognitionModel(gallery)
-    simulated, other = model.simulate("hopper", 4), model.simulate("collins", 4)["evidence"]
-    right = pf.smc(model.state_space, simulated["evidence"], particles=200, method="guided")
-    wrong = pf.smc(model.state_space, simulated["evidence"]._replace(slots=other.slots), particles=200, method="guided")
-    assert right.log_evidence.min() > wrong.log_evidence.max() + 3
-    assert_allclose(right.paths["log_scale"].mean((0, 1))[1:], simulated["log_scale"][1:], atol=0.4)
+    other, gains, errors = model.simulate("collins", 4)["evidence"], [], []
+    for seed in range(8):
+        simulated = model.simulate("hopper", 4, seed)
+        right, wrong = (
+            pf.smc(model.state_space, evidence, particles=200, method="guided")
+            for evidence in (simulated["evidence"], simulated["evidence"]._replace(slots=other.slots))
+        )
+        gains.append(right.log_evidence.min() - wrong.log_evidence.max())
+        errors.append(right.paths["log_scale"].mean((0, 1))[1:] - simulated["log_scale"][1:])
+    assert np.mean(gains) > 3
+    assert np.abs(errors).mean() < 0.2
 
 
 @pytest.mark.parametrize("options", [{"method": "mcmc"}, {"tempered": True}, {"resampling": "pruned"}])
