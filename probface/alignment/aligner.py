@@ -15,7 +15,7 @@ from probface.alignment.passes import LOOSE, Fitter, fit_poses
 from probface.alignment.result import Alignment
 from probface.alignment.search import search
 from probface.alignment.updates import METHODS
-from probface.detection.finder import load_finder
+from probface.detection.finder import SMALLEST_FACE, load_finder
 from probface.errors import ProbfaceError, check_choice
 from probface.inference.geometry import Similarity, box_pose
 from probface.inference.runtime import check_process
@@ -35,6 +35,7 @@ class Aligner:
         local: the local strategy: ``"wpr"``, ``"gr"``, ``"kde"``, ``"kde-h"`` or ``"gmm3"``.
         detectors: which of a MOSSE model's detectors to fuse, such as ``["intensity"]``.
         finder: the path of a trained face finder, in place of the shipped one.
+        smallest_face: the smallest face to look for, in pixels from brow to chin. Halving it quadruples the search.
     """
 
     def __init__(
@@ -45,8 +46,12 @@ class Aligner:
         local: str | None = None,
         detectors: Sequence[str] | None = None,
         finder: PathLike = "finder",
+        smallest_face: float = SMALLEST_FACE,
     ) -> None:
         check_process()
+        if not 10 <= smallest_face <= 10_000:
+            raise ProbfaceError(f"smallest_face is a number of pixels from 10 to 10,000, not {smallest_face!r}")
+        self.smallest_face = float(smallest_face)
         self.model, settings = model if isinstance(model, tuple) else load_model(model)
         self.name = "unsaved" if isinstance(model, tuple) else str(model)
         calibrated = self.model, settings
@@ -80,7 +85,7 @@ class Aligner:
 
     def search(self, pixels: np.ndarray, known: Sequence[Alignment] = ()) -> list[Alignment]:
         """The faces that the finder proposes and the fit confirms, other than those known."""
-        return search(self._fitter, self._finder, pixels, known)
+        return search(self._fitter, self._finder, pixels, known, self.smallest_face)
 
     def fit_poses(
         self, images: Sequence[np.ndarray], poses: Similarity, memories: Sequence[Memory] | None = None

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
 from probface.alignment import local
 from probface.alignment.model import AlignmentModel, Settings
@@ -33,8 +33,9 @@ class Fit(NamedTuple):
     """One face's fit, in the mesh coordinates of its crop."""
 
     landmarks: Float[Array, "landmarks 2"]
-    covariance: Float[Array, "landmarks 2 2"]  # calibrated
-    raw_covariance: Float[Array, "landmarks 2 2"]
+    covariance: Float[Array, "landmarks 2 2"]
+    seen_covariance: Float[Array, "landmarks 2 2"]  # without the shared error
+    parameter_covariance: Float[Array, "parameters parameters"]
     pose: Similarity
     shape: Float[Array, " modes"]
     observed: Gaussian
@@ -66,15 +67,31 @@ def linearise(mesh: PointDistribution, observed: Gaussian) -> tuple[Gaussian, Ar
     return Gaussian(observed.mean - mesh.mean, noise), mesh.basis(turn)
 
 
-def landmark_posterior(mesh: PointDistribution, observed: Gaussian, parameters: Gaussian) -> Gaussian:
-    """Each landmark's posterior: the subspace's answer, moved by the residual that the observation supports."""
+class Conditional(NamedTuple):
+    """Given the observation and ``(q, b)``, each seen landmark is ``N(origin + basis (q, b), covariance)``."""
+
+    origin: Float[Array, "landmarks 2"]
+    basis: Float[Array, "landmarks 2 parameters"]
+    covariance: Float[Array, "landmarks 2 2"]
+
+
+def _conditional(mesh: PointDistribution, observed: Gaussian) -> Conditional:
+    """The subspace's answer, moved by the residual that the observation supports."""
     offset, basis = linearise(mesh, observed)
-    explained = basis @ parameters.mean
-    within = ((basis @ parameters.covariance)[:, :, None] * basis[:, None]).sum(-1)
     gain = mesh.residual_variance[:, None, None] * gaussian.inverse2(offset.covariance)
     rest = jnp.eye(2) - gain
-    covariance = gaussian.sandwich(rest, within) + mesh.residual_variance[:, None, None] * rest
-    return Gaussian(mesh.mean + explained + gaussian.apply(gain, offset.mean - explained), covariance)
+    origin = mesh.mean + gaussian.apply(gain, offset.mean)
+    return Conditional(origin, gaussian.product(rest, basis), mesh.residual_variance[:, None, None] * rest)
+
+
+conditional = compiled()(_conditional)
+
+
+def landmark_posterior(mesh: PointDistribution, observed: Gaussian, parameters: Gaussian) -> Gaussian:
+    """Each seen landmark's posterior."""
+    origin, basis, covariance = _conditional(mesh, observed)
+    within = ((basis @ parameters.covariance)[:, :, None] * basis[:, None]).sum(-1)
+    return Gaussian(origin + basis @ parameters.mean, within + covariance)
 
 
 def _symptoms(observed: Gaussian, peaks: Array, landmarks: Array, turn: Array) -> Float[Array, " 3"]:
@@ -86,7 +103,7 @@ def _symptoms(observed: Gaussian, peaks: Array, landmarks: Array, turn: Array) -
 
 
 def _fit_one(
-    model: AlignmentModel, settings: Settings, prepared: Array, memory: Memory | None, start: Array | None
+    model: AlignmentModel, settings: Settings, prepared: PyTree, memory: Memory | None, start: Array | None
 ) -> Fit:
     # A loop must keep its types, and in JAX's 64-bit mode a step widens whatever starts in single precision.
     mesh, memory = jax.tree.map(lambda part: part.astype(float), (model.mesh, memory))
@@ -120,7 +137,7 @@ def _fit_one(
     loop = iterate(loop) if settings.iterations == 1 else jax.lax.while_loop(moving, iterate, loop)
 
     observed, parameters = loop.observed, loop.estimate.parameters
-    landmarks, raw = landmark_posterior(mesh, observed, parameters)
+    landmarks, seen = landmark_posterior(mesh, observed, parameters)
     pose = fit_similarity(mesh.mean, landmarks)
     turn = linear_part(pose.factor)
     symptoms = _symptoms(observed, loop.peaks, landmarks, turn)
@@ -128,9 +145,9 @@ def _fit_one(
     shape = parameters.mean[SHAPE]
     if memory is not None:
         memory = memory._replace(shape=shape, belief=wishart.observe(belief, shape))
-    covariance = model.calibration.covariance(raw, turn[None])
+    covariances = model.calibration.covariance(seen, observed.covariance, turn[None]), seen, parameters.covariance
     verdict = symptoms, log_odds, jax.nn.sigmoid(log_odds)
-    return Fit(landmarks, covariance, raw, pose, shape, observed, *verdict, loop.path, loop.iterations, memory)
+    return Fit(landmarks, *covariances, pose, shape, observed, *verdict, loop.path, loop.iterations, memory)
 
 
 @compiled("settings")
@@ -144,12 +161,13 @@ def fit_crops(model: AlignmentModel, settings: Settings, crops: Array, memory: M
 def reassess(model: AlignmentModel, settings: Settings, crops: Array, fit: Fit) -> Fit:
     """Give another method's fit its covariance and confidence from one step of the calibrated method."""
 
-    def assess(prepared: Array, fit: Fit) -> Fit:
+    def assess(prepared: PyTree, fit: Fit) -> Fit:
         memory = Memory(fit.shape, anchor(model.mesh, settings), jnp.zeros(()))
         own = _fit_one(model, settings._replace(iterations=1), prepared, memory, fit.landmarks)
         gap = fit.landmarks - own.landmarks
         covariance = own.covariance + gap[:, :, None] * gap[:, None]
-        return fit._replace(covariance=covariance, log_odds=own.log_odds, confidence=own.confidence)
+        kept = {name: getattr(fit, name) for name in ("landmarks", "pose", "shape", "path", "iterations", "memory")}
+        return own._replace(covariance=covariance, **kept)
 
     return jax.vmap(assess)(model.detector.prepare(crops), fit)
 
@@ -157,5 +175,5 @@ def reassess(model: AlignmentModel, settings: Settings, crops: Array, fit: Fit) 
 @compiled()
 def response_maps(model: AlignmentModel, crop: Array, landmarks: Array) -> local.Responses:
     pose: Similarity = fit_similarity(model.mesh.mean, landmarks)
-    prepared = model.detector.prepare(crop[None])[0]
+    prepared = jax.tree.map(lambda part: part[0], model.detector.prepare(crop[None]))
     return model.detector.respond(prepared, pose, landmarks)

@@ -36,6 +36,7 @@ class Responses(NamedTuple):
     to_mesh: Similarity  # from cells
     blur: float  # variance that the detector adds to every map, in cells squared
     floor: float  # the least variance that a map can express
+    errors: Float[Array, "landmarks 2 2"] | None = None  # the detector's own word on each map's mean, in cells squared
 
 
 def moments(maps: Maps) -> Gaussian:
@@ -145,6 +146,8 @@ def observe_landmarks(responses: Responses, strategy: str, landmarks: Cells, ite
     current = responses.to_mesh.inverse()(landmarks) - responses.corners
     seen = jax.vmap(STRATEGIES[strategy], (0, None, None))(responses.maps, current, iteration)
     unblurred = floor2(seen.covariance - responses.blur * jnp.eye(2), responses.floor)
+    if strategy == "gr" and responses.errors is not None:
+        unblurred = responses.errors[None]
     seen = fuse(Gaussian(seen.mean, unblurred))
     turn = linear_part(jnp.asarray(responses.to_mesh.factor))
     return Gaussian(responses.to_mesh(seen.mean + responses.corners), sandwich(turn, seen.covariance))

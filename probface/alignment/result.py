@@ -9,9 +9,11 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from probface.alignment.fit import Fit, response_maps
+from probface.alignment.fit import Fit, conditional, response_maps
 from probface.alignment.local import Responses
+from probface.alignment.measurements import SUMMARY, Functions, check_probability, head_offsets, measure, summarise
 from probface.alignment.model import AlignmentModel, Settings
+from probface.alignment.shape import PointDistribution
 from probface.errors import ProbfaceError
 from probface.inference import student
 from probface.inference.gaussian import mahalanobis, product, sqrt2
@@ -24,6 +26,7 @@ from probface.io.images import ImageLike, read_image
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from pandas import DataFrame
     from xarray import DataTree
 
 MAX_DRAWS = 1_000_000
@@ -48,7 +51,7 @@ class Trace(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Alignment:
-    """Where a face's landmarks are: a multivariate Student-t posterior, in image pixels."""
+    """Where a face's landmarks are: a posterior with Student-t tails, in image pixels."""
 
     landmarks: np.ndarray
     covariance: np.ndarray
@@ -85,8 +88,24 @@ class Alignment:
     @property
     def joint_covariance(self) -> np.ndarray:
         """The covariance of ``landmarks.ravel()``: x0, y0, x1, y1 and so on."""
-        root = joint_root(self.trace.model, self.landmarks, self.covariance)
+        root = np.hstack([self.seen_root, self.shared_root])
         return root @ root.T
+
+    @property
+    def seen_root(self) -> np.ndarray:
+        """A square root of the joint covariance that the conjugate update leaves. This part is Gaussian."""
+        fit, to_image = self.trace.fit, self.trace.frame
+        root = seen_root(self.trace.model.mesh, fit).reshape(*self.landmarks.shape, -1)
+        scale = float(self.trace.model.calibration.seen_share) ** 0.5 * linear_part(np.asarray(to_image.factor))
+        return product(scale, root).reshape(self.landmarks.size, -1)
+
+    @property
+    def shared_root(self) -> np.ndarray:
+        """The same for the error that the landmarks share. This part is Student-t."""
+        calibration = self.trace.model.calibration
+        seen = self.trace.frame.covariances(self.trace.fit.seen_covariance)
+        shared = self.covariance - float(calibration.seen_share) * seen
+        return calibration.joint_root(shared, np.angle(self.pose.factor))
 
     @property
     def iterations(self) -> np.ndarray:
@@ -102,7 +121,31 @@ class Alignment:
     def sample(self, draws: int = 1000, seed: Seed = 0) -> np.ndarray:
         """Joint draws of all landmarks, ``(draws, landmarks, 2)``. Under one seed, other faces' are independent."""
         rng = generator(seed, (self.landmarks, self.covariance))
-        return draw_landmarks(self.trace.model, self.landmarks, self.covariance, draws, rng)
+        draws = check_count("draws", draws, 1, MAX_DRAWS)
+        root = self.seen_root
+        seen = rng.standard_normal((draws, root.shape[1])) @ root.T
+        shared = student.sample(self.shared_root, self.dof, draws, rng)
+        return self.landmarks + (seen + shared).reshape(draws, -1, 2)
+
+    def measurements(
+        self, functions: Functions | None = None, *, probability: float = 0.9, draws: int = 1000, seed: Seed = 0
+    ) -> DataFrame:
+        """A row for each measurement, with its ``mean``, ``sd`` and interval from ``lower`` to ``upper``.
+
+        ``functions`` are your own, by name, each from the ``(landmarks, 2)`` points to a number.
+        """
+        from pandas import DataFrame, Index
+
+        names, summary = self.measure(functions, probability, draws, seed)
+        return DataFrame(summary, Index(names, name="measurement"), list(SUMMARY))
+
+    def measure(
+        self, functions: Functions | None = None, probability: float = 0.9, draws: int = 1000, seed: Seed = 0
+    ) -> tuple[list[str], np.ndarray]:
+        """That table's names and numbers."""
+        rng = generator(seed, self.landmarks)
+        values = measure(self.sample(draws, rng), functions, head_offsets(draws, rng))
+        return list(values), summarise(values, probability)
 
     def contains(self, points: ArrayLike, probability: float = 0.9) -> np.ndarray:
         """Which points lie inside their landmark's credible ellipse."""
@@ -116,9 +159,7 @@ class Alignment:
         return sqrt2(self.covariance * self._radius_squared(probability))
 
     def _radius_squared(self, probability: float) -> float:
-        if not 0 < probability < 1:
-            raise ProbfaceError(f"probability must lie between 0 and 1, not {probability!r}")
-        return student.radius_squared(probability, self.dof)
+        return student.radius_squared(check_probability(probability), self.dof)
 
     def to_arviz(self, draws: int = 1000, seed: Seed = 0, chains: int = 4) -> DataTree:
         """Independent draws of the landmarks, and of the shape and pose that they imply."""
@@ -162,26 +203,19 @@ class Alignment:
         return plots.show_image(ax, self.trace.crop, to_image.matrix)
 
 
+def seen_root(mesh: PointDistribution, fit: Fit) -> np.ndarray:
+    """A square root of the seen landmarks' joint covariance, in the crop's mesh coordinates."""
+    _, basis, own = (np.asarray(part, float) for part in conditional(mesh, fit.observed))
+    variances, directions = np.linalg.eigh(np.asarray(fit.parameter_covariance, float))
+    within = basis.reshape(-1, len(variances)) @ (directions * np.sqrt(np.maximum(variances, 0)))
+    apart = sqrt2(own)[:, :, None] * np.eye(len(own))[:, None, :, None]
+    return np.hstack([within, apart.reshape(len(within), -1)])
+
+
 def check_draws(chains: int, draws: int, frames: int, size: int) -> None:
     check_count("chains", chains, 1, MAX_DRAWS)
     check_count("draws", draws, 1, MAX_DRAWS // chains)
     check_total(f"{chains:,} chains of {draws:,} draws over {frames:,} frames", chains * draws * frames * size)
-
-
-def joint_root(model: AlignmentModel, landmarks: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-    """A square root of the joint covariance: the held-out errors' correlation, at this face's scales."""
-    factor = fit_similarity(np.asarray(model.mesh.mean, float), landmarks).factor
-    scales = product(sqrt2(covariance), linear_part(factor / abs(factor)))
-    rows = np.asarray(model.calibration.correlation_root, float).reshape(len(landmarks), 2, -1)
-    return product(scales, rows).reshape(landmarks.size, -1)
-
-
-def draw_landmarks(
-    model: AlignmentModel, landmarks: np.ndarray, covariance: np.ndarray, draws: int, rng: np.random.Generator
-) -> np.ndarray:
-    draws = check_count("draws", draws, 1, MAX_DRAWS)
-    errors = student.sample(joint_root(model, landmarks, covariance), float(model.calibration.dof), draws, rng)
-    return landmarks + errors.reshape(draws, -1, 2)
 
 
 def decompose(model: AlignmentModel, landmarks: np.ndarray) -> dict[str, np.ndarray]:

@@ -12,7 +12,7 @@ from jax.scipy.linalg import block_diag
 from jax.scipy.ndimage import map_coordinates
 from jaxtyping import Array, Float
 from numpy.typing import ArrayLike
-from numpyro.distributions import MultivariateNormal, MultivariateStudentT
+from numpyro.distributions import Gamma, MultivariateNormal, MultivariateStudentT, Normal
 
 from probface.alignment.fit import anchor, linearise
 from probface.alignment.local import Responses
@@ -22,10 +22,10 @@ from probface.errors import ProbfaceError, check_choice
 from probface.inference import wishart
 from probface.inference.arrays import Numbers
 from probface.inference.distributions import Simulator
-from probface.inference.gaussian import Gaussian, apply, condition, invert, planar_log_density, sqrt2
+from probface.inference.gaussian import Gaussian, apply, condition, inverse2, invert, planar_log_density, sqrt2
 from probface.inference.geometry import linear_part
 from probface.inference.labels import Labels
-from probface.inference.seeds import Seed
+from probface.inference.seeds import Seed, generator
 from probface.inference.state_space import Law, State, StateSpaceModel, frame_at
 from probface.sampling import mcmc, smc
 
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 
 # The share of each map's mass that is spread evenly: a landmark may be hidden, or outside its map.
 CLUTTER = 0.01
+GROUPS = ("prior", "posterior")
 
 
 class Photo(NamedTuple):
@@ -89,7 +90,7 @@ MAPS = GAUSSIAN._replace(observe=None)
 
 
 class ShapeModel:
-    """One update of a fit, with its prior and observations held fixed.
+    """The model behind a fit, with its prior and observations held fixed. Its landmarks are ``face.sample()``'s.
 
     The sites are ``pose`` (x, y, size and roll in the image) and ``shape`` (b, in mesh units).
 
@@ -136,11 +137,31 @@ class ShapeModel:
         return f"ShapeModel(likelihood={self.likelihood!r}, prior={self.prior!r})"
 
     def numpyro_model(self) -> Array:
-        """Sample ``pose`` and ``shape``, and return the landmarks in image pixels."""
+        """Sample ``pose`` and ``shape``, then the errors that they leave, and return the landmarks in image pixels."""
         photo = jax.tree.map(jnp.asarray, self.photo)
         state = {name: numpyro.sample(name, own) for name, own in self.state_space.initial(photo).items()}
         numpyro.factor("observed", self.state_space.log_likelihood(state, photo))
-        return numpyro.deterministic("landmarks", landmarks_of(state, photo))
+        errors = numpyro.sample("errors", Normal().expand([2, *photo.origin.shape]).to_event())
+        precision = numpyro.sample("error_precision", Gamma(self.face.dof / 2, self.face.dof / 2 - 1))
+        return numpyro.deterministic("landmarks", self._landmarks(state, errors, precision, photo.observed))
+
+    def _landmarks(self, state: dict[str, Numbers], errors: Numbers, precision: Numbers, observed: Numbers) -> Numbers:
+        """From pose and shape, standard normal ``errors`` for the residual and the shared error, and its precision."""
+        subspace = landmarks_of(state, self.photo)
+        residual = self.face.trace.model.mesh.residual_variance * abs(self.face.trace.frame.factor) ** 2
+        variance = np.asarray(residual)[:, None, None]
+        gain = variance * inverse2(self.photo.noise)
+        seen = subspace + apply(gain, observed - subspace)
+        seen += apply(sqrt2(variance * (np.eye(2) - gain)), errors[..., 0, :, :])
+        shared = errors[..., 1, :, :].reshape(*precision.shape, -1) @ self.face.shared_root.T
+        return seen + (shared / precision[..., None] ** 0.5).reshape(seen.shape)
+
+    def _draw_landmarks(self, state: dict[str, Numbers], observed: Numbers, rng: np.random.Generator) -> Numbers:
+        """Given pose and shape the errors have a closed form, so no sampler has to carry them."""
+        batch = state["pose"].shape[:-1]
+        errors = rng.standard_normal((*batch, 2, *self.photo.origin.shape))
+        precision = np.asarray(rng.chisquare(self.face.dof, batch) / (self.face.dof - 2))
+        return self._landmarks(state, errors, precision, observed)
 
     def log_density(self, pose: ArrayLike, shape: ArrayLike) -> Array:
         path = {"pose": jnp.asarray(pose)[None], "shape": jnp.asarray(shape)[None]}
@@ -162,7 +183,8 @@ class ShapeModel:
         """Pose and shape from the prior, their ``landmarks``, ``observed`` points, and ``data`` that holds those."""
         path, data = GAUSSIAN.simulate(self.data._replace(responses=None), seed)
         state = frame_at(path, 0)
-        return {**state, "landmarks": landmarks_of(state, self.photo), "observed": data.observed[0], "data": data}
+        landmarks = self._draw_landmarks(state, data.observed[0], generator(seed, state))
+        return {**state, "landmarks": landmarks, "observed": data.observed[0], "data": data}
 
     def sample(self, draws: int = 1000, seed: Seed = 0, chains: int = 4, method: str = "nuts") -> DataTree:
         """Draws by ``"nuts"``, or by ``"smc"``: tempering ``draws`` particles, in one run for each chain.
@@ -180,13 +202,19 @@ class ShapeModel:
             start = {"pose": best[:, POSE], "shape": best[:, SHAPE]}
             tree = mcmc(self.state_space, self.data, draws=draws, chains=chains, seed=seed, start=start).to_arviz()
         tree = tree.isel(frame=0, drop=True)
-        for group in ("prior", "posterior"):
-            sites = {name: tree[group][name].values for name in ("pose", "shape")}
-            landmarks = ("chain", "draw", "landmark", "axis"), landmarks_of(sites, self.photo)
+        prior, posterior = ({name: np.asarray(tree[group][name]) for name in ("pose", "shape")} for group in GROUPS)
+        rng = generator(seed, posterior)
+        # Before any observation, the residual has its prior: that of observations which the model itself gives.
+        noise = apply(
+            sqrt2(self.photo.noise), rng.standard_normal((*prior["pose"].shape[:2], *self.photo.origin.shape))
+        )
+        observations = landmarks_of(prior, self.photo) + noise, self.photo.observed
+        for group, sites, observed in zip(GROUPS, (prior, posterior), observations, strict=True):
+            landmarks = ("chain", "draw", "landmark", "axis"), self._draw_landmarks(sites, observed, rng)
             tree[group] = tree[group].to_dataset().assign(landmarks=landmarks).assign_coords(axis=["x", "y"])
         if self.likelihood == "gaussian":
             # One term a landmark, so that leave-one-out has points to leave out.
-            errors = self.photo.observed - tree["posterior"].landmarks.values
+            errors = self.photo.observed - landmarks_of(posterior, self.photo)
             pointwise = ("chain", "draw", "landmark"), np.asarray(planar_log_density(errors, self.photo.noise))
             tree["log_likelihood"] = tree["log_likelihood"].to_dataset().assign(observed=pointwise)
         tree.attrs |= {"likelihood": self.likelihood, "prior": self.prior}

@@ -21,7 +21,7 @@ class Similarity(NamedTuple):
         moved = xp.asarray(self.factor)[..., None] * to_complex(points) + xp.asarray(self.shift)[..., None]
         return xp.stack([moved.real, moved.imag], axis=-1)
 
-    def covariances(self, before: np.ndarray) -> np.ndarray:
+    def covariances(self, before: Numbers) -> np.ndarray:
         """The 2 x 2 covariances of points once they are moved. Their traceless part turns twice."""
         factor = np.asarray(self.factor)[..., None]
         level = (before[..., 0, 0] + before[..., 1, 1]) * (abs(factor) ** 2 / 2)

@@ -20,7 +20,7 @@ from probface.io.files import PathLike, naming
 from probface.io.outputs import replacing
 
 FORMAT_VERSION = 3
-SHIPPED = ("accurate", "default", "embedding", "finder", "paper", "recogniser")
+SHIPPED = ("accurate", "default", "embedding", "finder", "head", "paper", "recogniser")
 MAX_UNPACKED = 2**29
 DAMAGE = (ValueError, KeyError, IndexError, TypeError, EOFError, NotImplementedError, BadZipFile, zlib.error)
 

@@ -32,10 +32,14 @@ class Posed(NamedTuple):
 
 
 def read_300w(folder: Path, part: str) -> list[LabelledFace]:
-    """``"train"`` or the common ``"test"`` subset, from a folder of that name or from 300-W's own layout."""
+    """``"train"``, the common ``"test"`` subset or ``"private"``, from a folder of that name or 300-W's own."""
     if (folder / part).is_dir():
         return read_faces(folder / part)
-    names = ["helen/testset", "lfpw/testset"] if part == "test" else ["afw", "helen/trainset", "lfpw/trainset"]
+    names = {
+        "train": ["afw", "helen/trainset", "lfpw/trainset"],
+        "test": ["helen/testset", "lfpw/testset"],
+        "private": ["01_Indoor", "02_Outdoor"],
+    }[part]
     return [face for name in names for face in read_faces(folder / name)]
 
 

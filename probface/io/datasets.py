@@ -90,6 +90,17 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
+def as_68_points(points: np.ndarray) -> np.ndarray:
+    """WFLW's 98 points in 300-W's markup. The brows are left out, since the two sets draw them differently."""
+    # An eyelid has three points here and two there: at its thirds.
+    lids = [(1, 2), (3, 2), (5, 6), (7, 6)]
+    eyes = []
+    for eye in (points[60:68], points[68:76]):
+        a, b, c, d = ((2 * eye[near] + eye[middle]) / 3 for near, middle in lids)
+        eyes += [eye[0], a, b, eye[4], c, d]
+    return np.concatenate([points[:33:2], np.full((10, 2), np.nan), points[51:60], eyes, points[76:96]])
+
+
 def read_scenes(folder: PathLike) -> dict[Path, np.ndarray]:
     """Whole photos with the boxes that ``faces.csv`` gives for them."""
     table = Path(folder) / "faces.csv"

@@ -39,3 +39,12 @@ def test_each_shape_model_prefers_the_fit_to_a_prior_draw(face, options):
     simulated = model.simulate(seed=3)
     assert simulated["observed"].shape == (68, 2)
     assert model.log_density(best[:4], best[4:]) > model.log_density(best[:4], simulated["shape"]) + 20
+
+
+def test_its_landmarks_are_those_of_the_alignment(face):
+    draws = pf.ShapeModel(face).sample(1500, chains=2).posterior.landmarks.values.reshape(-1, 68, 2)
+    sd = np.sqrt(np.diag(face.joint_covariance))
+    assert np.abs((draws.mean(0) - face.landmarks).ravel() / sd).max() < 0.15
+    gaps = (np.cov(draws.reshape(-1, 136).T) - face.joint_covariance) / np.outer(sd, sd)
+    assert np.abs(gaps).max() < 0.2
+    assert abs(face.contains(draws, 0.9).mean() - 0.9) < 0.015
