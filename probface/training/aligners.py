@@ -9,22 +9,25 @@ import numpy as np
 from probface.alignment import mosse, network
 from probface.alignment.aligner import Aligner
 from probface.alignment.calibration import uncalibrated
-from probface.alignment.model import AlignmentModel, Settings
+from probface.alignment.model import AlignmentModel, Settings, load_model
+from probface.alignment.shape import PointDistribution
 from probface.detection import finder
 from probface.errors import ProbfaceError, check_choice
 from probface.inference.geometry import Similarity
+from probface.inference.layers import Weights
 from probface.io.datasets import LabelledFace
+from probface.io.files import PathLike
 from probface.training import augment, examples
 from probface.training.augment import Portrait
 from probface.training.calibrate import calibrate
 from probface.training.filters import train_mosse
-from probface.training.labelled import fingerprint, fit_mesh, portraits_of, split_faces
+from probface.training.labelled import fingerprint, fit_mesh, portraits_of, rarity, split_faces
 from probface.training.optimise import Schedule, optimise
 from probface.training.recipes import Recipe
 
 
 def train_aligner(
-    faces: Sequence[LabelledFace], recipe: Recipe, checkpoint: Path | None = None
+    faces: Sequence[LabelledFace], recipe: Recipe, checkpoint: Path | None = None, start: PathLike | None = None
 ) -> tuple[AlignmentModel, Settings]:
     training, held_out = split_faces(faces, recipe)
     settings = Settings(**recipe["fit"])
@@ -37,7 +40,7 @@ def train_aligner(
     if recipe["kind"] == "mosse":
         model = model._replace(detector=_train_filters(portraits, mean, recipe))
     else:
-        model = model._replace(detector=_train_network(training, portraits, mean, order, recipe, checkpoint))
+        model = model._replace(detector=_train_network(training, portraits, mesh, order, recipe, checkpoint, start))
     unseen = portraits_of(held_out, order, face_size=200)
     calibration = calibrate(Aligner((model, settings)), unseen, recipe["seed"])
     return model._replace(calibration=calibration), settings
@@ -54,13 +57,14 @@ def _train_filters(portraits: Sequence[Portrait], mean: np.ndarray, recipe: Reci
 def _train_network(
     faces: Sequence[LabelledFace],
     portraits: Sequence[Portrait],
-    mean: np.ndarray,
+    mesh: PointDistribution,
     order: np.ndarray | None,
     recipe: Recipe,
     checkpoint: Path | None,
+    start: PathLike | None,
 ) -> network.Network:
     options = recipe["detector"]
-    size = options["crop_size"]
+    size, mean = options["crop_size"], np.asarray(mesh.mean, float)
     if size % 32 or options["face_share"] >= 1 or len(options["channels"]) != 5:
         raise ProbfaceError("a network needs five channels, a face_share below 1 and a crop_size divisible by 32")
     if recipe["mirror"] and order is None:
@@ -68,15 +72,36 @@ def _train_network(
     # A markup that is far from square needs more room for its longer side.
     longer_side = float(np.ptp(mean, axis=0).max())
     unit = size * options["face_share"] * min(1.0, 1.05 / longer_side)
+    weights = network.initial_network(len(mean), options["channels"], recipe["seed"])
+    if start:
+        weights |= _trained_weights(start, weights)
+    counts = rarity(portraits, mesh)
     weights = optimise(
         network.network_loss,
-        network.initial_network(len(mean), options["channels"], recipe["seed"]),
-        partial(examples.landmark_example, portraits, mean, size, unit, options["distortion"]),
+        weights,
+        partial(
+            examples.landmark_example,
+            portraits,
+            np.cumsum(counts) / counts.sum(),
+            mean,
+            size,
+            unit,
+            options["distortion"],
+        ),
         Schedule(**recipe["schedule"], seed=recipe["seed"]),
         checkpoint,
         fingerprint(faces, recipe),
     )
     return network.Network(weights, size, unit, order if recipe["mirror"] else None)
+
+
+def _trained_weights(start: PathLike, like: Weights) -> Weights:
+    detector = load_model(start)[0].detector
+    if not isinstance(detector, network.Network):
+        raise ProbfaceError(f"{start}: has no network to start from")
+    if any(weight.shape != like[name].shape for name, weight in detector.weights.items()):
+        raise ProbfaceError(f"{start}: its network has other channels than the recipe's, or another number of points")
+    return detector.weights
 
 
 def _start(portraits: Sequence[Portrait], mean: np.ndarray) -> Similarity:

@@ -1,5 +1,6 @@
 """Random changes that teach a network to see through pose, light, blur, noise and occlusion."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -126,6 +127,21 @@ def random_texture(pixels: np.ndarray, size: int, rng: np.random.Generator) -> n
     matrix = Similarity(factor, centre - factor * size * (0.5 + 0.5j)).matrix
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return to_grey(cv2.warpAffine(pixels, matrix, (size, size), flags=flags, borderMode=cv2.BORDER_REFLECT))
+
+
+def random_shadow(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Deep shade on one side of a line through the middle part, with a hard or a soft edge."""
+    y, x = np.indices(crop.shape, np.float32) / np.float32(len(crop)) - 0.5
+    angle = rng.uniform(0, 2 * np.pi) if rng.random() < 0.5 else np.pi * rng.integers(2) + rng.normal(0, 0.2)
+    side = x * math.cos(angle) + y * math.sin(angle) + rng.normal(0, 0.1)
+    shaded = (0.5 + side / math.exp(rng.uniform(-5, -1))).clip(0, 1)
+    gain = math.exp(rng.uniform(-2.8, -0.7))
+    return (crop * (1 - shaded * (1 - gain))).astype(np.uint8)
+
+
+def random_darkness(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """So little light that few grey levels are left."""
+    return (crop * np.float32(np.exp(rng.uniform(-2.8, -1)))).astype(np.uint8)
 
 
 def random_camera(crop: np.ndarray, rng: np.random.Generator, max_blur: float, distortion: float = 1.0) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Fitting a model's calibration and confidence on faces that it was not trained on."""
+"""Fitting a model's shared error and its confidence on faces that it was not trained on."""
 
 from collections.abc import Sequence
 
@@ -9,12 +9,11 @@ from jaxtyping import Array
 
 from probface.alignment.aligner import Aligner
 from probface.alignment.calibration import TYPICAL_VARIANCE, Calibration, uncalibrated
-from probface.alignment.result import Alignment
+from probface.alignment.result import Alignment, seen_root
 from probface.detection import finder
 from probface.inference import student
 from probface.inference.gaussian import apply, inverse2, product, sqrt2
-from probface.inference.geometry import Similarity
-from probface.inference.layers import Weights
+from probface.inference.geometry import Similarity, linear_part
 from probface.inference.scoring import fit_logistic
 from probface.io.progress import progress
 from probface.training import degrade
@@ -42,16 +41,23 @@ def calibrate(aligner: Aligner, portraits: Sequence[Portrait], seed: int) -> Cal
     truths = np.repeat([portrait.points for portrait in portraits], 3, axis=0)
     errors = np.array([_upright_error(face, truth) for face, truth in zip(faces, truths, strict=True)])
     fits = [face.trace.fit for face in faces]
-    raw = np.array([fit.pose.inverse().covariances(np.asarray(fit.raw_covariance)) for fit in fits])
+    seen = np.array([fit.pose.inverse().covariances(fit.seen_covariance) for fit in fits])
+    observed = np.array([fit.pose.inverse().covariances(fit.observed.covariance) for fit in fits])
     labelled = ~np.isnan(errors[..., 0])
     weights = np.tile([1, DEGRADED_WEIGHT, DEGRADED_WEIGHT], len(portraits))[:, None] * labelled
     hit = np.nanmean(np.linalg.norm(errors, axis=-1), axis=1) < MISSED
     errors = np.nan_to_num(errors)
-    calibration = fit_marginals(errors, raw, weights)
+    calibration = fit_marginals(errors, seen, observed, weights)
 
-    covariance = np.asarray(calibration.covariance(jnp.asarray(raw), jnp.eye(2)[None]))
-    standardised = apply(inverse2(sqrt2(covariance)), errors)
-    root = correlation_root(standardised, weights)
+    shared = np.asarray(calibration.shared(jnp.asarray(seen), jnp.asarray(observed), jnp.eye(2)[None]))
+    whitening = inverse2(sqrt2(shared))
+    explained = np.zeros((mean.size, mean.size))
+    some = range(0, len(fits), 3 * (1 + len(fits) // 300))
+    for index in some:
+        upright = product(whitening[index], linear_part(1 / np.asarray(fits[index].pose.factor)))
+        root = product(upright, seen_root(aligner.model.mesh, fits[index]).reshape(*mean.shape, -1))
+        explained += np.tensordot(root, root, (2, 2)).reshape(explained.shape) / len(some)
+    root = correlation_root(apply(whitening, errors), weights, explained)
     symptoms = np.array([face.trace.fit.symptoms for face in faces + no_faces], float)
     is_face = np.append(hit, np.zeros(len(no_faces), bool))
     confidence = fit_logistic(symptoms, is_face, ridge=0.3)
@@ -79,11 +85,13 @@ def _fit_textures(aligner: Aligner, pixels: np.ndarray, size: float, rng: np.ran
     return aligner.fit_poses([texture, flat], Similarity(np.full(2, size), np.full(2, middle)))
 
 
-def _fit_mistakes(aligner: Aligner, finder_weights: Weights, pixels: np.ndarray, pose: Similarity) -> list[Alignment]:
+def _fit_mistakes(
+    aligner: Aligner, finder_weights: finder.Finder, pixels: np.ndarray, pose: Similarity
+) -> list[Alignment]:
     """The hardest negatives are the finder's own mistakes, and a picture turned over has only those."""
     turned = np.ascontiguousarray(pixels[::-1])
     turned_face = pose.shift.conjugate() + 1j * len(pixels)
-    proposals = finder.find_candidates(finder_weights, turned, -3).poses
+    proposals = finder.propose(finder_weights.scanner, turned, -3).poses
     elsewhere = abs(proposals.shift - turned_face) > 0.5 * abs(pose.factor)
     mistakes = proposals.at(np.flatnonzero(elsewhere)[:2])
     return aligner.fit_poses([turned] * len(mistakes.shift), mistakes.after(aligner.model.start))
@@ -94,14 +102,14 @@ def _upright_error(face: Alignment, truth: np.ndarray) -> np.ndarray:
     return to_mesh(truth) - to_mesh(face.landmarks)
 
 
-def fit_marginals(errors: np.ndarray, raw: np.ndarray, weights: np.ndarray) -> Calibration:
+def fit_marginals(errors: np.ndarray, seen: np.ndarray, observed: np.ndarray, weights: np.ndarray) -> Calibration:
     """Maximise the Student-t likelihood. Each landmark's own terms are shrunk towards the shared ones."""
     from scipy.optimize import minimize
 
     landmarks = errors.shape[1]
 
     def unpack(vector: Array) -> tuple[Calibration, Array]:
-        shared, own = vector[:5], vector[5:].reshape(4, landmarks)
+        shared, own = vector[:7], vector[7:].reshape(5, landmarks)
         across, down = jnp.exp(shared[3] + own[1:3])
         root = jnp.stack([across, jnp.zeros(landmarks), own[3] * down, down], -1).reshape(-1, 2, 2)
         calibration = uncalibrated(landmarks)._replace(
@@ -109,34 +117,43 @@ def fit_marginals(errors: np.ndarray, raw: np.ndarray, weights: np.ndarray) -> C
             weights=jnp.exp(shared[2] + own[0]),
             floors=TYPICAL_VARIANCE * product(root, root.mT),
             dof=2.5 + jnp.exp(shared[4]),
+            observed_power=shared[5],
+            observed_weights=jnp.exp(shared[6] + own[4]),
+            seen_share=jnp.ones((), jnp.float32),
         )
         return calibration, own
 
     @jax.jit
     @jax.value_and_grad
-    def loss(vector: Array, errors: Array, raw: Array, weights: Array) -> Array:
+    def loss(vector: Array, errors: Array, seen: Array, observed: Array, weights: Array) -> Array:
         calibration, own = unpack(vector)
-        covariance = calibration.covariance(raw, jnp.eye(2)[None])
+        covariance = calibration.covariance(seen, observed, jnp.eye(2)[None])
         fit = student.log_density(errors, covariance, calibration.dof)
         return (2 * (own**2).sum() - (weights * fit).sum()) / len(errors)
 
     def objective(vector: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = loss(vector, errors, raw, weights)
+        value, gradient = loss(vector, errors, seen, observed, weights)
         return float(value), np.asarray(gradient, float)
 
-    start = np.concatenate([[0.7, 0, 0, -1, 1], np.zeros(4 * landmarks)])
-    bounds = [(0, 3), (-1, 5), (-8, 8), (-8, 4), (-3, 5)] + [(-4, 4)] * 4 * landmarks
+    start = np.concatenate([[0.3, 0, -1, -1, 1, 0.4, -1], np.zeros(5 * landmarks)])
+    bounds = [(0, 3), (-1, 5), (-8, 8), (-8, 4), (-3, 5), (0, 3), (-8, 8)] + [(-4, 4)] * 5 * landmarks
     best = minimize(objective, start, jac=True, bounds=bounds, options={"maxiter": 300})
     calibration, _ = unpack(jnp.float32(best.x))
     return calibration
 
 
-def correlation_root(standardised: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """A root of the errors' correlation whose 2 x 2 diagonal blocks are exactly the identity."""
+def correlation_root(standardised: np.ndarray, weights: np.ndarray, explained: np.ndarray) -> np.ndarray:
+    """A root of the errors' correlation, less the covariance that the update has ``explained``.
+
+    Its 2 x 2 diagonal blocks are exactly the identity.
+    """
     # Dividing by each face's own size keeps a few bad fits from deciding the correlation.
     flat = (standardised * np.sqrt(weights)[..., None]).reshape(len(weights), -1)
     flat /= np.sqrt((standardised**2).mean((1, 2)) + 1e-9)[:, None]
-    scatter = flat.T @ flat + np.eye(flat.shape[1])
-    rows = np.linalg.cholesky(scatter).reshape(weights.shape[1], 2, -1)
+    counted = np.repeat(np.sqrt(weights), 2, axis=1)
+    scatter = (flat.T @ flat + np.eye(flat.shape[1])) / (counted.T @ counted + 1)
+    scatter *= (np.trace(explained) + len(scatter)) / np.trace(scatter)
+    variances, directions = np.linalg.eigh(scatter - explained)
+    rows = (directions * np.sqrt(np.maximum(variances, 1e-3))).reshape(weights.shape[1], 2, -1)
     whitening = inverse2(sqrt2(rows @ rows.mT))
     return product(whitening, rows).reshape(flat.shape[1], -1)

@@ -22,7 +22,8 @@ from probface.io.datasets import lottery
 from probface.io.files import PathLike
 from probface.io.images import list_images, read_image, to_grey, to_rgb
 from probface.io.progress import progress
-from probface.recognition.embedder import (
+from probface.recognition.photos import main_face
+from probface.tracking.embedder import (
     CROP,
     FIVE_POINTS,
     cut_crop,
@@ -31,7 +32,6 @@ from probface.recognition.embedder import (
     initial_embedder,
     project,
 )
-from probface.recognition.photos import main_face
 from probface.training.augment import smooth_field
 from probface.training.optimise import Schedule, optimise
 from probface.training.recipes import Recipe

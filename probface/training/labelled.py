@@ -11,12 +11,13 @@ from probface.alignment.shape import PointDistribution, fit_point_distribution, 
 from probface.errors import ProbfaceError
 from probface.io import datasets
 from probface.io.datasets import LabelledFace
-from probface.training import augment
+from probface.training import augment, expressions
 from probface.training.augment import Portrait
 from probface.training.recipes import Recipe
 
 log = logging.getLogger(__name__)
 LEAST_FACES = 5
+LEADING_MODES = 8
 
 
 def split_faces(faces: Sequence[LabelledFace], recipe: Recipe) -> tuple[list[LabelledFace], list[LabelledFace]]:
@@ -46,6 +47,16 @@ def fit_mesh(faces: Sequence[LabelledFace], modes: int) -> tuple[PointDistributi
 def portraits_of(faces: Sequence[LabelledFace], order: np.ndarray | None, face_size: float) -> list[Portrait]:
     portraits = augment.load_portraits(faces, face_size)
     return portraits if order is None else portraits + [augment.mirrored(one, order) for one in portraits]
+
+
+def rarity(portraits: Sequence[Portrait], mesh: PointDistribution) -> np.ndarray:
+    """How often to draw each face: up to four times as often if its shape is unusual, such as a blink or a turn."""
+    mean, modes, variances = (np.asarray(part, float) for part in mesh[:3])
+    upright = np.array([augment.pose_of(mean, points).inverse()(points) for _, points in portraits])
+    scores = np.tensordot(np.nan_to_num(upright - mean), modes[..., :LEADING_MODES]) ** 2 / variances[:LEADING_MODES]
+    counts = np.minimum(1 + np.maximum(scores - 3, 0).sum(1) / 4, 4)
+    is_rare = [len(mean) == 68 and expressions.is_rare(points) for _, points in portraits]
+    return np.where(is_rare, 4, counts)
 
 
 def fingerprint(faces: Sequence[LabelledFace], recipe: Recipe) -> str:

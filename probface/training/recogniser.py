@@ -19,14 +19,13 @@ from probface.io.people import Recording, read_people
 from probface.io.progress import progress
 from probface.io.video import Frame, is_still, read_frames
 from probface.recognition import gabor, look
-from probface.recognition.embedder import shipped_embedder
 from probface.recognition.features import Embedding, Stills, join, network_of, sight
 from probface.recognition.following import Seen
 from probface.recognition.identity.likelihood import Variances
 from probface.recognition.identity.recogniser import Recogniser, Whitening, directions
 from probface.recognition.photos import describe_main_face, main_face
-from probface.tracking.track import follow_one
-from probface.tracking.tracker import Tracker
+from probface.tracking.embedder import shipped_embedder
+from probface.tracking.tracker import Tracker, follow_one
 from probface.training import degrade
 from probface.training.recipes import Recipe
 from probface.training.variances import Trials, draw_trials, fit_variances
@@ -78,7 +77,7 @@ def watch(
         frames = read_frames(recording.path, times=recording.times)
         if is_still(recording.path):
             return ((frame, main_face(aligner.search(frame.pixels), frame.pixels)) for frame in frames)
-        return follow_one(frames, Tracker(aligner))
+        return ((frame, face) for frame, face, _ in follow_one(frames, Tracker(aligner)))
 
     for number, recording in enumerate(progress(recordings, "finding faces")):
         found = list(islice(((frame, face) for frame, face in faces(recording) if face), CLIP_FRAMES))

@@ -6,14 +6,14 @@ from functools import partial
 from pathlib import Path
 
 from probface.alignment.model import save_model
+from probface.detection.finder import save_finder
 from probface.errors import ProbfaceError
-from probface.io import archive
-from probface.io.datasets import LabelledFace, read_faces
+from probface.io.datasets import LabelledFace, as_68_points, read_faces
 from probface.io.files import PathLike
 from probface.io.outputs import check_output, replacing
-from probface.recognition.embedder import save_embedder
 from probface.recognition.features import Embedding, as_embedding
 from probface.recognition.identity.recogniser import save_recogniser
+from probface.tracking.embedder import save_embedder
 from probface.training.aligners import train_aligner
 from probface.training.embedding import train_embedder
 from probface.training.finder import train_finder
@@ -27,6 +27,7 @@ def train(
     out: PathLike,
     *,
     origin: int = 1,
+    start: PathLike | None = None,
     backgrounds: Sequence[PathLike] = (),
     cohort: Sequence[PathLike] = (),
     embedding: Embedding | PathLike | None = None,
@@ -38,6 +39,7 @@ def train(
         recipe: ``"default"``, ``"accurate"``, ``"paper"``, ``"finder"``, ``"embedding"``, ``"recogniser"`` or a file.
         data: labelled faces or, for an embedding or a recogniser, folders of people.
         origin: the number of the first pixel in ``.pts`` files.
+        start: for a landmark network, a trained model of the same channels whose weights it starts from.
         backgrounds: for a finder, folders of face-free pictures or of labelled scenes.
         cohort: for a recogniser, folders of unnamed faces.
         embedding: for a recogniser, the function, ONNX model or trained network to fit further features for.
@@ -61,10 +63,10 @@ def train(
     elif kind == "embedding":
         save = partial(save_embedder, weights=train_embedder(sources, chosen, checkpoint), recipe=chosen)
     elif kind == "finder":
-        weights = train_finder(_read_faces(sources, origin, chosen), backgrounds, chosen, checkpoint)
-        save = partial(archive.save, kind=kind, arrays=weights, metadata={"recipe": chosen})
+        finder = train_finder(_read_faces(sources, origin, chosen), backgrounds, chosen, checkpoint)
+        save = partial(save_finder, finder=finder, recipe=chosen)
     else:
-        model, settings = train_aligner(_read_faces(sources, origin, chosen), chosen, checkpoint)
+        model, settings = train_aligner(_read_faces(sources, origin, chosen), chosen, checkpoint, start)
         save = partial(save_model, model=model, settings=settings, recipe=chosen)
 
     with replacing(out, kind, overwrite=overwrite) as scratch:
@@ -77,6 +79,8 @@ def _read_faces(sources: Sequence[PathLike], origin: int, recipe: Recipe) -> lis
     faces = [face for source in sources for face in read_faces(source, origin)]
     if not faces:
         raise ProbfaceError("no data was given")
+    if {len(face.points) for face in faces} == {68, 98}:
+        faces = [face._replace(points=as_68_points(face.points)) if len(face.points) == 98 else face for face in faces]
     if len({len(face.points) for face in faces}) > 1:
         raise ProbfaceError("the data sets have different numbers of points")
     check_split(recipe, [face.image for face in faces])

@@ -4,7 +4,7 @@ from PIL import Image
 
 import probface as pf
 from probface.evaluation import demo
-from probface.recognition.embedder import Embedder
+from probface.tracking.embedder import Embedder
 
 RECIPE = """
 kind = "embedding"
