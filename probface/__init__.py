@@ -5,6 +5,17 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from probface.alignment.aligner import Aligner, align
+    from probface.alignment.regions import (
+        INNER_LIPS,
+        JAW,
+        LEFT_BROW,
+        LEFT_EYE,
+        MOUTH,
+        NOSE,
+        OUTER_LIPS,
+        RIGHT_BROW,
+        RIGHT_EYE,
+    )
     from probface.alignment.result import Alignment
     from probface.alignment.shape_model import ShapeModel
     from probface.errors import ProbfaceError, ProbfaceWarning
@@ -20,7 +31,8 @@ if TYPE_CHECKING:
     from probface.recognition.recognize import recognize, stream
     from probface.recognition.result import Recognition
     from probface.sampling import mcmc, particle_mcmc, smc
-    from probface.tracking.track import Track, track
+    from probface.tracking.clips import track, track_all, track_live
+    from probface.tracking.track import Track
     from probface.training.train import train
 
 # Each name loads its module on first use, so that importing probface, or asking for --help, is instant.
@@ -28,7 +40,11 @@ _HOMES = {
     "alignment.aligner": ["Aligner", "align"],
     "alignment.result": ["Alignment"],
     "alignment.shape_model": ["ShapeModel"],
-    "tracking.track": ["Track", "track"],
+    "alignment.regions": [
+        "INNER_LIPS", "JAW", "LEFT_BROW", "LEFT_EYE", "MOUTH", "NOSE", "OUTER_LIPS", "RIGHT_BROW", "RIGHT_EYE",
+    ],
+    "tracking.clips": ["track", "track_all", "track_live"],
+    "tracking.track": ["Track"],
     "errors": ["ProbfaceError", "ProbfaceWarning"],
     "evaluation.comparison": ["Comparison", "compare"],
     "inference.filters": ["particle_filter"],
@@ -43,12 +59,13 @@ _HOMES = {
     "recognition.onnx_embedding": ["OnnxEmbedding"],
     "recognition.result": ["Recognition"],
     "training.train": ["train"],
-}
+}  # fmt: skip
 __all__ = [
+    "INNER_LIPS", "JAW", "LEFT_BROW", "LEFT_EYE", "MOUTH", "NOSE", "OUTER_LIPS", "RIGHT_BROW", "RIGHT_EYE",
     "Aligner", "Alignment", "Comparison", "Gallery", "OnnxEmbedding", "ProbfaceError", "ProbfaceWarning", "Recognition",
     "RecognitionModel", "ShapeModel", "StateSpaceModel", "Track", "align", "cluster", "compare", "identify",
-    "match_templates", "mcmc", "particle_filter", "particle_mcmc", "recognize", "smc", "stream", "track", "train",
-    "verify",
+    "match_templates", "mcmc", "particle_filter", "particle_mcmc", "recognize", "smc", "stream", "track", "track_all",
+    "track_live", "train", "verify",
 ]  # fmt: skip
 
 

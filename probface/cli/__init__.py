@@ -6,7 +6,7 @@ import warnings
 
 import typer
 
-from probface.cli import alignment, questions, recognition, research
+from probface.cli import alignment, questions, recognition, research, tracking
 from probface.cli.options import complain
 from probface.errors import ProbfaceError
 
@@ -20,7 +20,7 @@ app = typer.Typer(
 for command in (
     research.demo,
     alignment.align,
-    alignment.track,
+    tracking.track,
     recognition.enroll,
     recognition.recognize,
     questions.verify,

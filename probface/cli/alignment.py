@@ -1,4 +1,4 @@
-"""``probface align`` and ``probface track``."""
+"""``probface align``."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -9,14 +9,14 @@ import typer
 
 from probface.cli.options import (
     PICTURES,
-    VIDEOS,
     Box,
-    Fps,
     Local,
+    Measure,
     Method,
     Model,
     Overwrite,
-    Video,
+    Seed,
+    SmallestFace,
     complain,
     output,
     output_format,
@@ -30,16 +30,7 @@ if TYPE_CHECKING:
     from probface.alignment.result import Alignment
 
 IMAGES_AT_ONCE = 32
-
-
-def _columns(landmarks: int) -> list[str]:
-    points = [f"{axis}{index}" for index in range(landmarks) for axis in "xy"]
-    return points + [f"{part}{index}" for index in range(landmarks) for part in ("var_x", "cov_xy", "var_y")]
-
-
-def _cells(landmarks: "np.ndarray", covariance: "np.ndarray") -> list[float]:
-    upper_triangles = covariance[:, [0, 0, 1], [0, 1, 1]]
-    return landmarks.ravel().tolist() + upper_triangles.ravel().tolist()
+DRAWS = 400
 
 
 def align(
@@ -50,10 +41,14 @@ def align(
     method: Method = None,
     local: Local = None,
     box: Box = None,
+    smallest_face: SmallestFace = 35,
+    measure: Measure = True,
+    seed: Seed = 0,
     overwrite: Overwrite = False,
 ) -> None:
     """Find the faces in images, and the posterior of their landmarks."""
     from probface.alignment.aligner import Aligner
+    from probface.cli.rows import Layout
     from probface.inference.runtime import in_parallel
     from probface.io import annotations, results
     from probface.io.images import list_images
@@ -67,7 +62,8 @@ def align(
     output_format(plot, PICTURES, paths, overwrite)
     if (plot or form in (".pts", ".nc")) and len(paths) > 1:
         raise ProbfaceError("--plot, .pts and .nc take one image; use .csv or .json for several")
-    aligner = Aligner(model, method=method, local=local)
+    aligner = Aligner(model, method=method, local=local, smallest_face=smallest_face)
+    layout = Layout(len(aligner.model.mesh.mean), measure)
     start = parse_box(box)
     failures = []
 
@@ -93,6 +89,9 @@ def align(
         if len(failures) == len(paths):
             raise typer.Exit(1)  # before an earlier output is replaced by an empty one
 
+    def measured(face: "Alignment") -> "np.ndarray | None":
+        return face.measure(draws=DRAWS, seed=seed)[1] if layout.measures else None
+
     if out and form in (".pts", ".nc"):
         faces = [face for *_, face in found()]
         if len(faces) != 1:
@@ -100,18 +99,19 @@ def align(
         if form == ".pts":
             annotations.write_pts(out, faces[0].landmarks, overwrite)
         else:
-            results.write_netcdf(out, faces[0].to_arviz(), overwrite)
+            results.write_netcdf(out, faces[0].to_arviz(seed=seed), overwrite)
     elif form == ".json":
         fields = ("confidence", "box", "dof", "landmarks", "covariance")
         records = (
             {"image": str(path), "face": number, **{key: getattr(face, key) for key in fields}}
+            | layout.record(measured(face))
             for path, number, face in found()
         )
         results.write_json(out, records, overwrite)
     else:
-        header = ["image", "face", "confidence", *_columns(len(aligner.model.mesh.mean))]
+        header = ["image", "face", "confidence", *layout.columns]
         rows = (
-            [str(path), number, face.confidence, *_cells(face.landmarks, face.covariance)]
+            [str(path), number, face.confidence, *layout.cells(face.landmarks, face.covariance, measured(face))]
             for path, number, face in found()
         )
         results.write_csv(out, header, rows, overwrite)
@@ -128,48 +128,3 @@ def _plot(image: Path, faces: list["Alignment"], path: Path, overwrite: bool) ->
     for face in faces:
         face.plot(ax)
     save_plot(ax, path, overwrite=overwrite)
-
-
-def track(
-    video: Video,
-    out: Annotated[Path | None, output(".csv, .json or .nc")] = None,
-    plot: Annotated[Path | None, typer.Option(help="Write the annotated video here.")] = None,
-    model: Model = "default",
-    method: Method = None,
-    local: Local = None,
-    box: Box = None,
-    fps: Fps = None,
-    overwrite: Overwrite = False,
-) -> None:
-    """Follow one face's landmarks through a video, one row a frame."""
-    import probface as pf
-    from probface.io import results
-
-    form = output_format(out, (".csv", ".json", ".nc"), [video], overwrite)
-    output_format(plot, VIDEOS, [video], overwrite)
-    aligner = pf.Aligner(model, method=method, local=local)
-    result = pf.track(video, aligner, box=parse_box(box), fps=fps)
-    if not result.found.any():
-        typer.echo(f"{video}: no face was found", err=True)
-    frames = range(len(result.time))
-    if out and form == ".nc":
-        results.write_netcdf(out, result.to_arviz(), overwrite)
-    elif form == ".json":
-        fields = ("time", "found", "confidence", "landmarks", "covariance")
-        records = ({"frame": n, **{key: getattr(result, key)[n] for key in fields}} for n in frames)
-        results.write_json(out, records, overwrite)
-    else:
-        header = ["frame", "time", "found", "confidence", *_columns(result.landmarks.shape[1])]
-        rows = (
-            [
-                n,
-                result.time[n],
-                int(result.found[n]),
-                result.confidence[n],
-                *_cells(result.landmarks[n], result.covariance[n]),
-            ]
-            for n in frames
-        )
-        results.write_csv(out, header, rows, overwrite)
-    if plot:
-        result.annotate(video, plot, overwrite=overwrite)

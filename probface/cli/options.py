@@ -20,6 +20,8 @@ Model = Annotated[str, typer.Option(help="The aligner: default, accurate, paper,
 Method = Annotated[str | None, typer.Option(help="basm, basm-printed, basm-repaired, bclm, asm, cqf, gmm3 or scms.")]
 Local = Annotated[str | None, typer.Option(help="The local strategy: wpr, gr, kde, kde-h or gmm3.")]
 Box = Annotated[str | None, typer.Option(metavar="X,Y,W,H", help="Use the face in this box.")]
+SmallestFace = Annotated[float, typer.Option(help="The smallest face to look for, in pixels from brow to chin.")]
+Measure = Annotated[bool, typer.Option(help="Add head pose, eye and mouth measurements to .csv and .json.")]
 Fps = Annotated[float | None, typer.Option(help="Frames a second, in place of the file's own times or 25.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
 Embedding = Annotated[

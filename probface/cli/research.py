@@ -28,6 +28,7 @@ def train(
     data: Annotated[list[Path], typer.Argument(help="Labelled faces or, for recognition, folders of people.")],
     out: Annotated[Path, typer.Option(help="The model's .npz file.")],
     origin: Annotated[int, typer.Option(help="The number of the first pixel in .pts files.")] = 1,
+    start: Annotated[str | None, typer.Option(help="For a landmark network: a model to start from.")] = None,
     backgrounds: Annotated[list[Path] | None, typer.Option(help="For a finder: face-free pictures or scenes.")] = None,
     cohort: Annotated[list[Path] | None, typer.Option(help="For a recogniser: a folder of unnamed faces.")] = None,
     embedding: Embedding = None,
@@ -40,6 +41,7 @@ def train(
         data,
         out,
         origin=origin,
+        start=start,
         backgrounds=backgrounds or (),
         cohort=cohort or (),
         embedding=load_embedding(embedding),
@@ -55,7 +57,8 @@ def evaluate(
     protocols: Annotated[
         list[str],
         typer.Argument(
-            help="Any of 300w, bioid, finder, robustness, ablation, steadiness, figure2, figure3, plug-in, "
+            help="Any of 300w, private, bioid, wflw, finder, head-pose, robustness, ablation, steadiness, smoothing, "
+            "crossings, figure2, figure3, plug-in, "
             "vidtimit, london, open-set, pointing04, lfw, cfp, cluster, groups, grid, tables and samplers."
         ),
     ],

@@ -11,9 +11,9 @@ from probface.alignment.result import Alignment
 from probface.errors import ProbfaceError
 from probface.io.files import PathLike
 from probface.recognition import gabor, look
-from probface.recognition.embedder import Embedder, shipped_embedder
 from probface.recognition.onnx_embedding import OnnxEmbedding
 from probface.recognition.quality import COVARIATES, covariates
+from probface.tracking.embedder import Embedder, shipped_embedder
 
 POINTS = {
     "default": (*gabor.NINE_POINTS, 17, 19, 21, 22, 24, 26, 31, 35, 29, 8, 57),

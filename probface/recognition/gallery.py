@@ -21,7 +21,6 @@ from probface.io.names import check_name, find_name, lookalikes
 from probface.io.outputs import check_output, locked
 from probface.io.video import VideoLike, is_still
 from probface.recognition import enrolment, gabor
-from probface.recognition.embedder import shipped_embedder
 from probface.recognition.features import (
     POINTS,
     Embedding,
@@ -35,6 +34,7 @@ from probface.recognition.features import (
 )
 from probface.recognition.identity.people import People, summarise
 from probface.recognition.identity.recogniser import Recogniser, check_networks
+from probface.tracking.embedder import shipped_embedder
 
 MAX_PEOPLE = 10_000
 

@@ -27,8 +27,7 @@ from probface.recognition.identity.recogniser import Recogniser, as_recogniser, 
 from probface.recognition.paper import model as paper
 from probface.recognition.paper.frames import templates
 from probface.recognition.paper.preset import Paper
-from probface.tracking.track import follow_one
-from probface.tracking.tracker import Tracker
+from probface.tracking.tracker import Tracker, follow_one
 
 MAX_FRAMES = 1000
 
@@ -115,7 +114,7 @@ class RecognitionModel:
     ) -> Clip:
         """The first so many frames that show one face, each with its time."""
         steps = follow_one(read_frames(video, fps, times), Tracker(as_aligner(self.gallery.aligner), box))
-        seen = (Seen(frame.time, self.gallery.sight(frame.pixels, face)) for frame, face in steps if face)
+        seen = (Seen(frame.time, self.gallery.sight(frame.pixels, face)) for frame, face, _ in steps if face)
         clip = list(islice(seen, check_count("frames", frames, 1, MAX_FRAMES)))
         if not clip:
             raise ProbfaceError("no face was found in the video")

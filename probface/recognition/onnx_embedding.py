@@ -8,7 +8,7 @@ from probface.alignment.result import Alignment
 from probface.errors import ProbfaceError, check_choice
 from probface.io import archive
 from probface.io.files import PathLike, naming
-from probface.recognition.embedder import cut_crop
+from probface.tracking.embedder import cut_crop
 
 SIZE = 112
 # Where both conventions put the eyes, the nose's tip and the mouth's corners.

@@ -16,7 +16,6 @@ from probface.io.files import PathLike
 from probface.io.images import ImageLike, read_image
 from probface.io.video import VideoLike, is_still, read_frames
 from probface.recognition.answers import Identification, identification
-from probface.recognition.embedder import shipped_embedder
 from probface.recognition.enrolment import evenly_spaced
 from probface.recognition.features import Embedding, Stills, as_embedding, join, network_of, sight
 from probface.recognition.following import Options, Seen
@@ -25,8 +24,8 @@ from probface.recognition.identity.people import log_bayes_factor
 from probface.recognition.identity.recogniser import Recogniser, as_recogniser, check_networks, name_of
 from probface.recognition.lanes import advance, follower
 from probface.recognition.model import Prior, RecognitionModel, as_model
-from probface.tracking.track import follow_one
-from probface.tracking.tracker import Tracker
+from probface.tracking.embedder import shipped_embedder
+from probface.tracking.tracker import Tracker, follow_one
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ def describe_main_face(source: ImageLike | VideoLike, aligner: Aligner, embeddin
         face = main_face(aligner.search(pixels), pixels)
         return sight(pixels, face, embedding=embedding).stills if face else None
     steps = follow_one(read_frames(source), Tracker(aligner))  # type: ignore[arg-type]
-    kept = evenly_spaced((frame.pixels.copy(), face) for frame, face in steps if face)
+    kept = evenly_spaced((frame.pixels.copy(), face) for frame, face, _ in steps if face)
     return join(sight(*one, embedding=embedding).stills for one in kept) if kept else None
 
 

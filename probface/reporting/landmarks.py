@@ -1,6 +1,7 @@
 """Plots of landmarks and of what lies behind them."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,7 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.transforms import Affine2D
 
-from probface.reporting.axes import axes, new_figure
+from probface.reporting.axes import axes, literal, new_figure
 from probface.reporting.overlay import outlines
 
 
@@ -91,5 +92,16 @@ def plot_movement(ax: Axes | None, time: np.ndarray, points: np.ndarray, covaria
         ax.plot(time, points[:, axis], label=name)
         ax.fill_between(time, points[:, axis] - band, points[:, axis] + band, alpha=0.25)
     ax.set(xlabel="time (s)", ylabel="position (px)")
+    ax.legend()
+    return ax
+
+
+def plot_bands(ax: Axes | None, time: np.ndarray, summaries: Mapping[str, np.ndarray]) -> Axes:
+    """Each summary has a row of mean, sd, lower and upper for each time."""
+    ax = axes(ax, 8, 3)
+    for name, (mean, _, lower, upper) in ((name, summary.T) for name, summary in summaries.items()):
+        [line] = ax.plot(time, mean, label=literal(name))
+        ax.fill_between(time, lower, upper, color=line.get_color(), alpha=0.25, linewidth=0)
+    ax.set(xlabel="time (s)")
     ax.legend()
     return ax

@@ -1,8 +1,9 @@
-"""Following faces from frame to frame."""
+"""Following faces from frame to frame: each is fitted from where it was, and then told whose it is."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,10 +11,12 @@ from numpy.typing import ArrayLike
 from probface.alignment.aligner import Aligner
 from probface.alignment.fit import Memory, anchor
 from probface.alignment.result import Alignment
-from probface.detection import finder
+from probface.detection.finder import same_face
 from probface.errors import ProbfaceError
 from probface.inference.geometry import Similarity
 from probface.io.video import Frame
+from probface.tracking import association
+from probface.tracking.association import Expectation, Looks, looks_of
 
 # How often to look for newcomers while nobody is missing, and how long to wait for someone who is (seconds).
 SEARCH_INTERVAL, PATIENCE = 0.3, 2.0
@@ -21,12 +24,16 @@ SEARCH_INTERVAL, PATIENCE = 0.3, 2.0
 MEMORY = 0.5
 
 
-@dataclass
-class _Followed:
+class _Followed(NamedTuple):
     face: Alignment
-    time: float
     memory: Memory
-    visible: bool = True
+    expected: Expectation
+
+
+class _Candidate(NamedTuple):
+    face: Alignment
+    looks: Looks
+    source: int | None  # the track that it was fitted from
 
 
 class Tracker:
@@ -37,6 +44,7 @@ class Tracker:
             raise ProbfaceError(f"memory is a number of seconds from 0 to infinity, not {memory!r}")
         self.aligner, self.box, self.memory = aligner, box, memory
         self.followed: dict[int, _Followed] = {}
+        self._visible: list[int] = []
         self._numbers = count()
         self._searched = -math.inf
         belief = anchor(aligner.model.mesh, aligner.settings)
@@ -44,57 +52,87 @@ class Tracker:
 
     def step(self, frame: Frame) -> dict[int, Alignment]:
         """The faces in this frame, by the number of their track."""
-        if self.box is not None and not self.followed:
-            face = self.aligner.fit(frame.pixels, self.box)
-            self._begin(next(self._numbers), face, frame.time)
-        for number, track in list(self.followed.items()):
-            if track.visible:
-                self._advance(number, frame)
-            elif frame.time - track.time > PATIENCE and self.box is None:
-                del self.followed[number]
-
-        due = self.box is None and frame.time - self._searched >= SEARCH_INTERVAL
-        missing = not all(track.visible for track in self.followed.values())
-        if due or missing or not self.followed:
-            self._searched = frame.time
-            known = list(self._visible().values())
-            self._adopt(self.aligner.search(frame.pixels, known), frame.time)
-        return self._visible()
-
-    def _visible(self) -> dict[int, Alignment]:
-        return {number: track.face for number, track in self.followed.items() if track.visible}
-
-    def _begin(self, number: int, face: Alignment, time: float) -> None:
-        self.followed[number] = _Followed(face, time, self._blank)
-
-    def _advance(self, number: int, frame: Frame) -> None:
-        track = self.followed[number]
-        keep = np.float32(math.exp((track.time - frame.time) / self.memory) if self.memory else 0)
-        start = Similarity(*np.array([track.face.pose]).T)
-        memory = track.memory._replace(keep=keep)  # type: ignore[arg-type]
-        [face] = self.aligner.fit_poses([frame.pixels], start, [memory])
-        # Two tracks can slide onto one face; the older keeps it.
-        older = [seen for other, seen in self._visible().items() if other < number]
-        taken = any(finder.same_face(seen.pose, face.pose) for seen in older)
-        if face.confidence > 0.5 and not taken:
-            learned = face.trace.fit.memory
-            assert learned is not None
-            self.followed[number] = _Followed(face, frame.time, learned)
-        else:
-            track.visible = False
-
-    def _adopt(self, found: list[Alignment], time: float) -> None:
-        """Give each missing track the nearest new face if it is close, and start tracks for the rest."""
-        pairs = [
-            (abs(face.pose.shift - track.face.pose.shift) / abs(track.face.pose.factor), number, face)
-            for number, track in self.followed.items()
-            for face in found
-            if not track.visible
-        ]
-        for distance, number, face in sorted(pairs, key=lambda pair: pair[0]):
-            if distance < 1 and face in found and not self.followed[number].visible:
-                self._begin(number, face, time)
-                found.remove(face)
         if self.box is None:
-            for face in found:
-                self._begin(next(self._numbers), face, time)
+            waiting = {n: own for n, own in self.followed.items() if frame.time - own.expected.time <= PATIENCE}
+            self.followed = {n: own for n, own in self.followed.items() if n in waiting or n in self._visible}
+        elif not self.followed:
+            return self._begin_in_box(frame, self.box)
+
+        candidates = self._advance(frame)
+        owners = self._associate(frame.time, candidates)
+        due = self.box is None and frame.time - self._searched >= SEARCH_INTERVAL
+        if due or len(owners) < len(self.followed) or not self.followed:
+            self._searched = frame.time
+            # A fit that nobody owns may have slid off its face, so only the finder can start a track.
+            candidates = [candidates[index] for index in owners]
+            found = self.aligner.search(frame.pixels, [candidate.face for candidate in candidates])
+            candidates += [_Candidate(face, looks_of(frame.pixels, face), None) for face in found]
+            owners = self._associate(frame.time, candidates)
+
+        for index, (face, looks, source) in enumerate(candidates):
+            if index in owners:
+                number = owners[index]
+                memory = face.trace.fit.memory if source == number else None
+                expected = association.seen_again(self.followed[number].expected, frame.time, face, looks)
+                self.followed[number] = _Followed(face, memory or self._blank, expected)
+            elif self.box is None and source is None:
+                owners[index] = self._begin(frame.time, face, looks)
+        self._visible = sorted(owners.values())
+        return {number: self.followed[number].face for number in self._visible}
+
+    def _begin(self, time: float, face: Alignment, looks: Looks) -> int:
+        number = next(self._numbers)
+        self.followed[number] = _Followed(face, self._blank, association.first_sight(time, face, looks))
+        return number
+
+    def _begin_in_box(self, frame: Frame, box: ArrayLike) -> dict[int, Alignment]:
+        """While the box holds no face, it is tried again on each frame."""
+        start = Similarity(*np.array([self.aligner.fit(frame.pixels, box).pose]).T)
+        [face] = self.aligner.fit_poses([frame.pixels], start, [self._blank])
+        if face.confidence <= 0.5:
+            return {}
+        self._visible = [self._begin(frame.time, face, looks_of(frame.pixels, face))]
+        return {self._visible[0]: face}
+
+    def _advance(self, frame: Frame) -> list[_Candidate]:
+        """Each face of the last frame, fitted again from where it was."""
+        if not self._visible:
+            return []
+        tracks = [self.followed[number] for number in self._visible]
+        starts = Similarity(*np.array([track.face.pose for track in tracks]).T)
+        memories = [track.memory._replace(keep=self._keep(frame.time - track.expected.time)) for track in tracks]  # type: ignore[arg-type]
+        fits = self.aligner.fit_poses([frame.pixels] * len(tracks), starts, memories)
+        candidates: list[_Candidate] = []
+        for number, track, face in zip(self._visible, tracks, fits, strict=True):
+            # Two fits can slide onto one face; whose it is comes after.
+            if face.confidence > 0.5 and not any(same_face(other.face.pose, face.pose) for other in candidates):
+                candidates.append(_Candidate(face, looks_of(frame.pixels, face, track.expected.looks), number))
+        return candidates
+
+    def _keep(self, elapsed: float) -> np.float32:
+        return np.float32(math.exp(-elapsed / self.memory) if self.memory else 0)
+
+    def _associate(self, time: float, candidates: list[_Candidate]) -> dict[int, int]:
+        """For each candidate that continues a track, that track's number."""
+        numbers = list(self.followed)
+        odds = [
+            [association.log_odds(track.expected, time, face, looks) for track in self.followed.values()]
+            for face, looks, _ in candidates
+        ]
+        return {row: numbers[column] for row, column in association.assign(odds)}
+
+
+def follow_one(frames: Iterable[Frame], tracker: Tracker) -> Iterator[tuple[Frame, Alignment | None, int]]:
+    """Each frame with the most confident face, and its track's number.
+
+    Once that face is lost a newcomer may take over, but never a bystander.
+    """
+    lead = -1
+    bystanders: set[int] = set()
+    for frame in frames:
+        faces = tracker.step(frame)
+        if lead not in faces:
+            lead = next((number for number in faces if number not in bystanders), lead)
+        if lead in faces:
+            bystanders = (bystanders | faces.keys()) - {lead} & tracker.followed.keys()
+        yield frame, faces.get(lead), lead

@@ -48,6 +48,19 @@ def test_track_gives_a_row_for_each_frame(run):
     assert json.loads(Path("a.json").read_text())[-1]["landmarks"][0] == [None, None]
 
 
+def test_track_gives_one_table_of_many_clips_and_faces(run, hopper, collins):
+    Image.fromarray(np.hstack([hopper, collins])).save("=two.png")
+    printed = run("track clip.mp4 absent.mp4 =two.png blank.png --all", status=1)
+    rows = list(csv.DictReader(printed.out.splitlines()))
+    keys = [(row["clip"], row["track"], row["frame"]) for row in rows]
+    assert keys == [*(("clip.mp4", "0", frame) for frame in "0123"), ("'=two.png", "0", "0"), ("'=two.png", "1", "0")]
+    assert [line.split(":")[0] for line in printed.err.splitlines()] == ["error", "blank.png"]
+    yaw = pf.track_all("clip.mp4")[0].measurements().loc[(2, "yaw")]
+    assert_allclose([float(rows[2][key]) for key in ("yaw", "yaw_lower")], [yaw["mean"], yaw["lower"]])
+    assert "yaw" not in run("track clip.mp4 --no-measure").out
+    assert "cannot go with --all" in run("track clip.mp4 --all --box 1,1,9,9", status=1).err
+
+
 def test_enroll_recognize_and_remove(run):
     run("enroll cast.npz =cmd() hopper.png")
     assert "absent.png" in run("enroll cast.npz ../x collins.png absent.png", status=1).err

@@ -8,12 +8,14 @@ from numpy.testing import assert_allclose
 
 import probface as pf
 from probface.evaluation.landmarks import point_errors
-from probface.evaluation.sequence import Puppet
+from probface.evaluation.sequence import HEAD, Puppet, crossing
 from probface.inference import wishart
+from probface.inference.geometry import crop_frame
+from probface.io.crops import cut
 from probface.io.results import write_netcdf
 from probface.io.video import read_frames
-from probface.tracking.track import follow_one
-from probface.tracking.tracker import Tracker
+from probface.tracking.association import assign
+from probface.tracking.tracker import Tracker, follow_one
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +46,7 @@ def test_forgetting_keeps_the_prior_supple_and_no_frame_is_kept(puppet):
     def suppleness(memory):
         tracker, alive = Tracker(pf.Aligner(), memory=memory), weakref.WeakValueDictionary()
         frames = (alive.setdefault(index, puppet.frame(0, index)[0]) for index in range(400))
-        for _, face in follow_one(read_frames(frames), tracker):
+        for _, face, _ in follow_one(read_frames(frames), tracker):
             assert len(alive) <= 3
             memory = face.trace.fit.memory
         return np.median(
@@ -59,9 +61,41 @@ def test_a_track_goes_to_arviz_and_to_video(tmp_path, hopper, blank):
     tree = track.to_arviz()
     write_netcdf(tmp_path / "a.nc", tree)
     xr.testing.assert_identical(xr.load_datatree(tmp_path / "a.nc"), tree)
-    assert_allclose(tree.posterior.landmarks.mean(("chain", "draw")), track.landmarks, atol=1.5)
+    assert_allclose(tree.posterior.landmarks.mean(("chain", "draw"))[::2], track.landmarks[::2], atol=1.5)
     track.annotate([hopper, blank, hopper], tmp_path / "a.mp4")
     times, frames = zip(*read_frames(tmp_path / "a.mp4"), strict=True)
     assert_allclose(times, [0, 0.5, 2])
     assert np.abs(frames[0].astype(int) - hopper).max() > 100 and np.ptp(frames[1]) < 30
     assert len(track.plot().lines) == 2
+
+
+def test_tracks_keep_their_people_through_a_crossing(hopper, collins):
+    to_mesh = crop_frame(HEAD, 0.55 * HEAD).inverse()
+    heads = [cut(one, pf.align(one)[0].pose.after(to_mesh), HEAD, colour=True) for one in (hopper, collins)]
+    frames, places = crossing([heads[0]], [heads[1]])
+    everyone = sorted(pf.track_all(frames), key=lambda track: track.landmarks[0, 30, 0])
+    boxed = pf.track(frames, box=pf.align(heads[0])[0].box)
+    assert len(everyone) == 2
+    for track, lefts in zip([*everyone, boxed], places.T[[0, 1, 0]], strict=True):
+        across = track.landmarks[:, 30, 0] - lefts[track.frame]
+        assert np.nanmax(abs(across - across[0])) < 0.3 * HEAD
+        assert track.found[:10].all() and track.found[-10:].all()
+    assert not boxed.found.all()
+
+
+def test_a_cut_ends_a_track(hopper, collins, face):
+    shift = (face.landmarks - pf.align(collins)[0].landmarks).mean(0).astype(int)
+    frames = [hopper] * 4 + [np.roll(collins, shift[::-1], (0, 1))] * 4
+    assert [track.frame.tolist() for track in pf.track_all(frames)] == [[0, 1, 2, 3], [4, 5, 6, 7]]
+    assert pf.track(frames, box=face.box).found.tolist() == [True] * 4 + [False] * 4
+    with pytest.warns(pf.ProbfaceWarning, match="a new one is followed from 0.16 s"):
+        draws = pf.track(frames).sample(400)[..., 30, 0]
+    together = np.corrcoef(draws.T)
+    assert together[2, 3] > 0.9 and abs(together[3, 4]) < 0.2
+
+
+def test_assignment_takes_the_best_pairs_and_no_unlikely_one():
+    assert assign([[5, 4], [4, -1]]) == [(0, 1), (1, 0)]
+    assert assign([[5, -1], [2, -1]]) == [(0, 0)]
+    assert assign([[-1, 3], [-2, -1]]) == [(0, 1)]
+    assert assign([]) == assign([[], []]) == []
