@@ -22,7 +22,7 @@ import volatility
 from scale import crowd
 
 import probface as pf
-from probface.evaluation import footage, identities, landmarks, steadiness
+from probface.evaluation import finding, footage, identities, landmarks, steadiness
 from probface.evaluation.report import Request, Table
 from probface.inference import sharing
 from probface.inference.geometry import bounding_box
@@ -258,7 +258,7 @@ def accuracy(request: Request, peers: Peers) -> Table:
     for name, own in zip(("detecting in each frame", "from a fixed box"), np.transpose(steps), strict=True):
         rows.append([f"jitter: dlib, {name}", f"{np.nanmean(own):.3f}"])
 
-    scenes = landmarks.reserved_scenes(request)
+    scenes = finding.reserved_scenes(request)
     photos, empty = (
         [read_image(path) for path in scenes],
         [read_image(path) for path in list_images(request.folder("face-free"))],
@@ -270,7 +270,7 @@ def accuracy(request: Request, peers: Peers) -> Table:
     pf.align(np.hstack([photos[0]] * 9))  # compiles
     for name, find in finders.items():
         seconds, boxes = find(photos)
-        recall = np.concatenate(list(map(landmarks.matched, scenes.values(), boxes))).mean()
+        recall = np.concatenate(list(map(finding.matched, scenes.values(), boxes))).mean()
         false = sum(map(len, find(empty)[1]))
         rows.append(
             [

@@ -25,8 +25,7 @@ from probface.io.images import read_image
 from probface.io.progress import progress
 from probface.io.video import read_frames
 from probface.reporting import curves
-from probface.tracking.track import follow_one
-from probface.tracking.tracker import Tracker
+from probface.tracking.tracker import Tracker, follow_one
 from probface.training.aligners import train_aligner
 from probface.training.recipes import read_recipe
 
@@ -161,7 +160,7 @@ def _track_sequence(tracker: Tracker, faces: Sequence[LabelledFace], seed: int) 
     errors = []
     suppleness, most_frames = None, 0
     steps = follow_one(read_frames(frames()), tracker)
-    for index, (_, face) in enumerate(progress(steps, "tracking", sequence.END)):
+    for index, (_, face, _) in enumerate(progress(steps, "tracking", sequence.END)):
         errors.append(_rms(face.landmarks, truths[index]) if face else np.nan)
         most_frames = max(most_frames, len(alive))
         if face and index == sequence.FAST - 1 and tracker.aligner.settings.method == "basm":

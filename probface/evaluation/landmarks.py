@@ -1,20 +1,19 @@
-"""Accuracy and calibration of an aligner, and the face finder's recall."""
+"""Accuracy and calibration of an aligner."""
 
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
 
 from probface.alignment.aligner import Aligner, as_aligner
+from probface.alignment.measurements import FACIAL
 from probface.alignment.result import Alignment
 from probface.errors import ProbfaceError
 from probface.evaluation.report import Request, Row, Table, interval, share
 from probface.inference import student
 from probface.inference.gaussian import mahalanobis
-from probface.inference.geometry import Similarity, box_pose, to_complex
+from probface.inference.geometry import Similarity
 from probface.io import benchmarks, datasets
 from probface.io.datasets import LabelledFace
-from probface.io.images import list_images
 from probface.io.progress import progress
 from probface.training.recipes import read_recipe
 
@@ -25,25 +24,12 @@ HEADER = ["figure", "value (95% interval)"]
 # Which of the aligner's landmarks a data set labels.
 Subset = slice | list[int]
 ALL = slice(None)
+# The points that WFLW labels as 300-W does, without the jaw.
+WFLW_INNER = [*range(27, 36), 36, 39, 42, 45, *range(48, 68)]
 
 
 def distance(points: np.ndarray, pair: Sequence[int] = (36, 45)) -> np.ndarray:
     return np.linalg.norm(points[..., pair[0], :] - points[..., pair[1], :], axis=-1)
-
-
-def mouth_opening(points: np.ndarray) -> np.ndarray:
-    """The gap between the inner lips, across the line of the mouth's corners. It is signed."""
-    along = to_complex(points[..., 54, :] - points[..., 48, :])
-    gap = to_complex(points[..., 66, :] - points[..., 62, :])
-    return (gap / along).imag * abs(along)
-
-
-MEASUREMENTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "eye distance": distance,
-    "mouth opening": mouth_opening,
-    # Labels put closed lips on one point, and no unsigned distance between continuous draws reaches zero.
-    "unsigned lip distance": lambda points: distance(points, (62, 66)),
-}
 
 
 def point_errors(fitted: np.ndarray, truth: np.ndarray, corners: Sequence[int] = (36, 45)) -> np.ndarray:
@@ -87,12 +73,21 @@ def _coverage_rows(fits: Sequence[Alignment], truths: np.ndarray, ours: Subset =
 
 def common_300w(request: Request) -> list[Table]:
     """Error, coverage and likelihood on 300-W's common test subset."""
-    faces = benchmarks.read_300w(request.folder("300w"), "test")[:: request.every]
+    return _on_300w(request, benchmarks.read_300w(request.folder("300w"), "test"), "common")
+
+
+def private_300w(request: Request) -> list[Table]:
+    """The same on its indoor and outdoor test set."""
+    return _on_300w(request, benchmarks.read_300w(request.folder("300w"), "private"), "private")
+
+
+def _on_300w(request: Request, faces: Sequence[LabelledFace], name: str) -> list[Table]:
+    faces = faces[:: request.every]
     fits, truths, rows = find_labelled(as_aligner(request.model), faces)
     rows += _coverage_rows(fits, truths)
     rows += _likelihood_rows(fits, truths)
     rows += _measurement_rows(fits, truths, request.seed)
-    return [Table(f"300-W common, {request.model}", HEADER, rows)]
+    return [Table(f"300-W {name}, {request.model}", HEADER, rows)]
 
 
 def _likelihood_rows(fits: Sequence[Alignment], truths: np.ndarray) -> list[Row]:
@@ -103,17 +98,20 @@ def _likelihood_rows(fits: Sequence[Alignment], truths: np.ndarray) -> list[Row]
     covariances = upright.covariances(np.array([face.covariance for face in fits]))
     own = -student.log_density(errors, covariances, fits[0].dof).mean()
     rival = min(_constant_loss(errors, dof) for dof in (3, 4, 5, 7, 10, 30))
-    return [["negative log-likelihood a point", own], ["the same for the best constant Student-t", rival]]
+    return [
+        ["negative log-likelihood a point", own],
+        ["sharpness: its gain on the best constant Student-t", rival - own],
+    ]
 
 
 def _measurement_rows(fits: Sequence[Alignment], truths: np.ndarray, seed: int) -> list[Row]:
-    inside: dict[str, list[bool]] = {name: [] for name in MEASUREMENTS}
+    inside: dict[str, list[bool]] = {name: [] for name in FACIAL}
     for face, truth in zip(fits, truths, strict=True):
         draws = face.sample(1000, seed)
-        for name, measure in MEASUREMENTS.items():
+        for name, measure in FACIAL.items():
             low, high = np.percentile(measure(draws), [5, 95])
             inside[name].append(low <= measure(truth) <= high)
-    return [[f"{name} inside its 90% interval, %", share(flags)] for name, flags in inside.items()]
+    return [[f"{name.replace('_', ' ')} inside its 90% interval, %", share(flags)] for name, flags in inside.items()]
 
 
 def _constant_loss(errors: np.ndarray, dof: float) -> float:
@@ -134,34 +132,13 @@ def bioid(request: Request) -> list[Table]:
     return [Table(f"BioID, 8 points, {request.model}", HEADER, rows)]
 
 
-def reserved_scenes(request: Request) -> dict[Path, np.ndarray]:
-    """The labelled faces 40 px wide or more, in the photos that the shipped recipes keep out of everything."""
-    reserve = read_recipe("finder")["split"]["reserve"]["afw"]
-    scenes = datasets.read_scenes(request.folder("scenes"))
-    reserved = {path: boxes for path, boxes in scenes.items() if datasets.lottery(path.stem) >= 1 - reserve}
-    return {path: boxes[boxes[:, 2] >= 40] for path, boxes in reserved.items()}
-
-
-def matched(labelled: np.ndarray, found: Sequence[np.ndarray]) -> np.ndarray:
-    """Which labelled boxes have a find of about their size and place."""
-    true = box_pose(labelled[:, None])
-    seen = box_pose(np.reshape(found, (-1, 4)))
-    near = abs(seen.shift - true.shift) < 0.3 * abs(true.factor)
-    alike = abs(np.log(abs(seen.factor / true.factor))) < 0.5
-    return (near & alike).any(1)
-
-
-def finder(request: Request) -> list[Table]:
-    """Recall on held-out scenes, and false finds in the pictures of a folder ``face-free``, if there is one."""
-    aligner = as_aligner(request.model)
-    hits = []
-    for path, labelled in reserved_scenes(request).items():
-        found = [face.box for face in aligner.align(path)]
-        hits.append(matched(labelled, found))
-    photos = np.repeat(np.arange(len(hits)), [len(own) for own in hits])
-    rows: list[Row] = [["labelled faces", len(photos)], ["found, %", share(np.concatenate(hits), photos)]]
-    if (request.data / "face-free").is_dir():
-        pictures = list_images(request.data / "face-free")
-        false_finds = sum(len(aligner.align(path)) for path in pictures)
-        rows += [["face-free pictures", len(pictures)], ["faces reported in them", false_finds]]
-    return [Table("Face finder", HEADER, rows)]
+def wflw(request: Request) -> list[Table]:
+    """Error and coverage on the inner points of the WFLW faces that the shipped recipes keep out of everything."""
+    split = read_recipe("default")["split"]
+    faces = datasets.read_faces(request.folder("wflw"))
+    tickets = [datasets.lottery(datasets.group_of(face.image, split["group"])) for face in faces]
+    reserved = [face for face, ticket in zip(faces, tickets, strict=True) if ticket >= 1 - split["reserve"]["wflw"]]
+    inner = [LabelledFace(image, datasets.as_68_points(points)[WFLW_INNER]) for image, points in reserved]
+    corners = WFLW_INNER.index(36), WFLW_INNER.index(45)
+    fits, truths, rows = find_labelled(as_aligner(request.model), inner[:: request.every], WFLW_INNER, corners)
+    return [Table(f"WFLW, inner points, {request.model}", HEADER, rows + _coverage_rows(fits, truths, WFLW_INNER))]

@@ -4,7 +4,10 @@ from collections.abc import Callable
 
 from probface.evaluation import (
     alignment_paper,
+    crossings,
+    finding,
     footage,
+    head_pose,
     identities,
     landmarks,
     recognition_paper,
@@ -17,10 +20,15 @@ from probface.evaluation.report import Request, Table
 PROTOCOLS: dict[str, Callable[[Request], list[Table]]] = {
     "300w": landmarks.common_300w,
     "bioid": landmarks.bioid,
-    "finder": landmarks.finder,
+    "private": landmarks.private_300w,
+    "wflw": landmarks.wflw,
+    "finder": finding.finder,
+    "head-pose": head_pose.head_pose,
     "robustness": robustness.robustness,
     "ablation": robustness.ablation,
     "steadiness": steadiness.steadiness,
+    "smoothing": steadiness.smoothing,
+    "crossings": crossings.crossings,
     "figure2": alignment_paper.figure2,
     "figure3": alignment_paper.figure3,
     "plug-in": alignment_paper.plug_in,

@@ -17,8 +17,7 @@ from probface.io import benchmarks
 from probface.io.datasets import LabelledFace
 from probface.io.images import read_image
 from probface.io.video import read_frames
-from probface.tracking.track import follow_one
-from probface.tracking.tracker import Tracker
+from probface.tracking.tracker import Tracker, follow_one
 from probface.training import degrade
 
 
@@ -165,7 +164,7 @@ def _track_under_cover(aligner: Aligner, faces: Sequence[LabelledFace], seed: in
         shots = list(sequence.passing_cover(face, seed))
         tracker = Tracker(aligner, bounding_box(shots[0].points))
         frames = read_frames([shot.pixels for shot in shots])
-        for (_, fit), shot in zip(follow_one(frames, tracker), shots, strict=True):
+        for (_, fit, _), shot in zip(follow_one(frames, tracker), shots, strict=True):
             if fit:
                 fits.append(fit)
                 truths.append(shot.points)

@@ -7,6 +7,7 @@ from skimage import data as samples
 
 import probface as pf
 from probface.evaluation import alignment_paper, sequence
+from probface.evaluation.landmarks import WFLW_INNER
 from probface.evaluation.protocols import PROTOCOLS
 from probface.evaluation.report import Request
 from probface.evaluation.sequence import Puppet
@@ -50,6 +51,19 @@ def folder(tmp_path_factory, hopper, collins, blank):
     (folder / "scenes" / "faces.csv").write_text("\n".join(lines))
     save(folder / "face-free" / "brick.png", samples.brick())
     save(folder / "face-free" / "mislaid.png", hopper)
+
+    for index, (pixels, points) in enumerate(shots[:2]):
+        save(folder / "300w" / "private" / f"{index}.png", pixels, points)
+        save(folder / "fddb" / f"{index}.png", pixels)
+        save(folder / "london" / "neutral" / f"{index}.png", (hopper, collins)[index])
+    (folder / "fddb" / "faces.csv").write_text("image,x,y,width,height\n0.png,60,60,120,120\n1.png,0,0,30,30")
+    for name in ("person06100+0+0", "person06101+0+45", "person06102+0+90", "person01100+0+0"):
+        save(folder / "pointing04" / "Person06" / f"{name}.png", shots[0].pixels)
+    theirs = np.zeros((98, 2))
+    theirs[[*range(51, 60), 60, 64, 68, 72, *range(76, 96)]] = shots[0].points[WFLW_INNER]
+    for is_reserved in (False, True):
+        name = next(name for name in map(str, range(40)) if (datasets.lottery(name) >= 0.8) == is_reserved)
+        save(folder / "wflw" / f"{name}.png", shots[0].pixels, theirs)
 
     (folder / "grid").mkdir()
     talk = [puppets[0].frame(index / 25, index).pixels for index in range(20)]
@@ -95,13 +109,36 @@ def test_bioid_counts_a_missed_face(run):
     assert rows["inside the 90% ellipses, %"] > 90
 
 
+def test_private(run):
+    assert run("private")["faces"] == [2]
+
+
+def test_wflw_scores_the_reserved_faces_only(run):
+    rows = run("wflw")
+    assert rows["faces"] == [1] and rows["NME, %"][0] < 2.5
+
+
 def test_finder(run):
-    assert run("finder") == {
-        "labelled faces": [3],
-        "found, %": [66.7],
-        "face-free pictures": [2],
-        "faces reported in them": [1],
-    }
+    rows = run("finder")
+    assert rows["AFW, 40 px or wider"] == [2, 3, 66.7, None]
+    assert rows["FDDB"] == [2, 2, 50, 50]
+    assert rows["face-free"] == [2, 0, None, 50]
+
+
+def test_head_pose(run):
+    rows = run("head-pose")
+    # One nearly frontal photo is filed as frontal and as turned by 45 degrees.
+    assert rows["yaw"] == [2, pytest.approx(22.5, abs=6), 50]
+
+
+def test_smoothing(run):
+    rows = {name: value for name, [value] in run("smoothing").items()}
+    assert rows["NME, smoothed"] < 3 and rows["frames found, %"] > 90
+    assert 75 < rows["its displacement over 1 frames inside, %"] < 99
+
+
+def test_crossings(run):
+    assert list(run("crossings", every=50).values()) == [[1], [0], [1]]
 
 
 def test_robustness(run):
