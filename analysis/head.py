@@ -18,6 +18,8 @@ from probface.evaluation.head_pose import asked, find_heads, moderate
 from probface.io import archive, benchmarks
 
 ROUNDS = 30
+# The sd of the points' depths in mesh units, at which the gain for yaw comes out near one.
+DEPTH = 0.15
 
 
 def factorise(shapes: np.ndarray) -> Head:
@@ -37,7 +39,7 @@ def factorise(shapes: np.ndarray) -> Head:
         misfit = ((flat - depth[:, None] * seen[:, None, :, 2]) ** 2).mean((0, 2))
         depth = (depth + depth[order]) / 2
         weights = 1 / (misfit + np.median(misfit))
-        head = head._replace(points=np.column_stack([mean, 0.2 * depth / depth.std()]), weights=weights / weights.max())
+        head = head._replace(points=np.column_stack([mean, DEPTH * depth / depth.std()]), weights=weights / weights.max())
     return head
 
 

@@ -75,6 +75,26 @@ def mediapipe(images: Images, video: bool) -> Job:
     return lambda: [one(image) for image in images]
 
 
+def mediapipe_measures(images: Images, video: bool) -> Job:
+    """The eyes' mean openness, and yaw and pitch in degrees from the mesh's own depths."""
+    from mediapipe.python.solutions.face_mesh import FaceMesh
+
+    mesh = FaceMesh(static_image_mode=not video, max_num_faces=1, refine_landmarks=True)
+    eyes = np.array([[33, 160, 158, 133, 153, 144], [362, 385, 387, 263, 373, 380]])
+
+    def one(image: np.ndarray) -> list[float]:
+        for face in mesh.process(image).multi_face_landmarks or ():
+            height, width = image.shape[:2]
+            own = np.array([(point.x, point.y, point.z) for point in face.landmark]) * (width, height, width)
+            gaps = np.linalg.norm(own[eyes[:, [1, 2, 0]], :2] - own[eyes[:, [5, 4, 3]], :2], axis=-1)
+            across, down = own[263] - own[33], own[152] - own[10]
+            yaw, pitch = np.arctan2(across[2], across[0]), np.arctan2(-down[2], down[1])
+            return [(gaps[:, :2] / gaps[:, 2:]).mean(), *np.degrees([yaw, pitch])]
+        return [np.nan] * 3
+
+    return lambda: np.array([one(image) for image in images])
+
+
 def menpofit_clm(training: Sequence[tuple[np.ndarray, np.ndarray]], images: Images, starts: Images) -> Job:
     from menpo.feature import no_op
     from menpo.image import Image

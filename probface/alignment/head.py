@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from probface.inference.gaussian import inverse2, product, sqrt2
 from probface.io import archive
 
 
@@ -34,10 +35,8 @@ def cameras(head: Head, landmarks: Float[np.ndarray, "... 68 2"]) -> Float[np.nd
 
 
 def rotations(cameras: Float[np.ndarray, "... 2 3"]) -> Float[np.ndarray, "... 3 3"]:
-    """A rotation near each camera. Rows are scaled apart, since a wide or a long face stretches one of them."""
-    across, down = np.moveaxis(cameras / np.linalg.norm(cameras, axis=-1, keepdims=True), -2, 0)
-    both, apart = (row / np.linalg.norm(row, axis=-1, keepdims=True) for row in (across + down, across - down))
-    across, down = (both + apart) / np.sqrt(2), (both - apart) / np.sqrt(2)
+    """The nearest rotation to each camera, by polar decomposition: what is left is a wide or a long face."""
+    across, down = np.moveaxis(product(inverse2(sqrt2(cameras @ cameras.mT)), cameras), -2, 0)
     return np.stack([across, down, np.cross(across, down)], -2)
 
 

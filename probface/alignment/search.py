@@ -13,7 +13,7 @@ from probface.io.images import to_grey
 
 # A face needs the finder's log-odds and a share of the fit's to sum above CONFIRMED. The fit's say is bounded:
 # a profile is a face, though it cannot be fitted well.
-CONFIRMED, FIT_SHARE, FIT_BOUND = 3.0, 0.5, 4.0
+CONFIRMED, FIT_SHARE, FIT_BOUND = 1.5, 1.0, 2.5
 WORTH_A_FIT = CONFIRMED - FIT_SHARE * FIT_BOUND
 # A local search whose log-odds are below this tries again from nearby poses.
 SURE = 3.0

@@ -26,7 +26,7 @@ WINDOW = (192, 384)
 OVERLAP = 48
 TILES = 4  # in one call of the verifier
 # The scanner's log-odds from which a place is worth a closer look.
-WORTH_A_LOOK = -1.5
+WORTH_A_LOOK = -2.5
 # A proposal that was this far off, as a share of its size, is looked at again unless it is plainly no face.
 FAR_OFF, HOPELESS = 0.35, -4.0
 

@@ -93,4 +93,6 @@ def verifier_loss(weights: Weights, tiles: Array, places: Array, is_face: Array)
     outputs = verify(weights, tiles)
     detection = jax.nn.softplus(jnp.where(is_face, -1, 1) * outputs[:, 0])
     placement = is_face * (jnp.abs(outputs[:, 1:] - places) @ PLACE_WEIGHTS)
-    return (3 * detection + placement).mean()
+    # Under absolute errors alone, every doubtful face would be called upright.
+    turn = is_face * ((outputs[:, 4:] - places[:, 3:]) ** 2).sum(-1)
+    return (3 * detection + placement + turn).mean()

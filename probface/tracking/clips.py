@@ -90,19 +90,22 @@ def track_live(
 ) -> Iterator[Estimate]:
     """As ``track``, but filtered alone: an answer after each frame of any iterator, as it arrives."""
     tracker = Tracker(as_aligner(model), box, memory)
-    points = len(tracker.aligner.model.mesh.mean)
-    state, followed, last_seen = None, None, -np.inf
+    model = tracker.aligner.model
+    nowhere = np.full((len(model.mesh.mean), 2), np.nan), np.full((len(model.mesh.mean), 2, 2), np.nan)
+    state, latest, followed = None, None, None
+    last_time = last_seen = -np.inf
     for index, (frame, face, number) in enumerate(follow_one(read_frames(frames, fps, times), tracker)):
-        if face is None:
-            yield Estimate(index, frame.time, False, 0.0, np.full((points, 2), np.nan), np.full((points, 2, 2), np.nan))
-            continue
-        elapsed = frame.time - last_seen
-        if number != followed or elapsed > PATIENCE:
-            state, elapsed = None, 0.0
-        seen = Observation(np.float64(elapsed), np.True_, *_sighted(index, face)[2:])  # type: ignore[arg-type]
-        state, (landmarks, covariance) = filter_frame(tracker.aligner.model, state, seen, Motion())
-        followed, last_seen = number, frame.time
-        yield Estimate(index, frame.time, True, face.confidence, np.asarray(landmarks), np.asarray(covariance))
+        if number != followed or frame.time - last_seen > PATIENCE:
+            state, latest, last_time = None, None, frame.time
+        if face:
+            latest, followed, last_seen = _sighted(index, face), number, frame.time
+        landmarks, covariance = nowhere
+        if latest:
+            seen = Observation(np.float64(frame.time - last_time), np.bool(face), latest.landmarks, latest.covariance)  # type: ignore[arg-type]
+            state, filtered = filter_frame(model, state, seen, Motion())
+            landmarks, covariance = map(np.asarray, filtered if face else nowhere)
+        last_time = frame.time
+        yield Estimate(index, frame.time, bool(face), face.confidence if face else 0.0, landmarks, covariance)
 
 
 def observations(clock: np.ndarray, stay: Sequence[Sighted]) -> Observation:

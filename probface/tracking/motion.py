@@ -29,20 +29,20 @@ TINY = 1e-12
 class Motion(NamedTuple):
     """The model's parameters, in mesh units and seconds. ``analysis/motion.py`` fits them."""
 
-    lasting: float = 1.0  # the odds that the least variance of a landmark so far is lasting
-    fresh: float = 0.002  # the least share of a fit's variance that is fresh
-    jitter_gain: float = 0.3  # what the landmarks' usual step adds to that share
-    pose_noise: float = 0.2  # the pose's fresh variance, over a landmark's
-    renewed_by_step: float = 0.05  # the persistent error fades with the landmarks' steps, in sd squared
-    renewed_by_doubt: float = 2.0  # and with changes of their log variance
-    renewed_by_pose: float = 10.0  # and with the pose's steps
-    margin: float = 2.0  # a step is motion once its square is so many times what errors explain
-    step_gain: float = 1.0  # from such a step to the variance of the motion
-    drift: float = 1e-6  # the variance a second of a face that is not seen to move
-    momentum: float = 0.3  # the share of the motion that carries on as velocity
-    coasting: float = 0.1  # the seconds over which a velocity fades
-    unseen_gain: float = 3.0  # without a picture, the variance of the motion over its recent mean
-    unseen_drift: float = 1e-4  # and at least this much a second
+    lasting: float = 20.0  # the odds that the least variance of a landmark so far is lasting
+    fresh: float = 0.0025  # the least share of a fit's variance that is fresh
+    jitter_gain: float = 0.4  # what the landmarks' usual step adds to that share
+    pose_noise: float = 1.9  # the pose's fresh variance, over a landmark's
+    renewed_by_step: float = 0.11  # the persistent error fades with the landmarks' steps, in sd squared
+    renewed_by_doubt: float = 0.5  # and with changes of their log variance
+    renewed_by_pose: float = 15.0  # and with the pose's steps
+    margin: float = 0.08  # a step is motion once its square is so many times what errors explain
+    step_gain: float = 0.38  # from such a step to the variance of the motion
+    drift: float = 1.3e-07  # the variance a second of a face that is not seen to move
+    momentum: float = 1.9  # the share of the motion that carries on as velocity
+    coasting: float = 0.093  # the seconds over which a velocity fades
+    unseen_gain: float = 1.3  # without a picture, the variance of the motion over its recent mean
+    unseen_drift: float = 5.5e-05  # and at least this much a second
 
 
 class Observation(NamedTuple):

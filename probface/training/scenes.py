@@ -61,16 +61,16 @@ def verifier_example(
     scenes: Sequence[Scene], faces: Places, mistakes: Places, rng: np.random.Generator, _: float
 ) -> tuple[np.ndarray, ...]:
     """A tile round a face or one of the scanner's mistakes, the face's place in it, and which of the two it is."""
-    is_face = rng.random() < 0.4
+    is_face = rng.random() < 0.45
     scene, pose = (faces if is_face else mistakes).draw(scenes, rng)
     spread = rng.choice([0.5, 1.0]) if is_face else 0.5
-    roll = rng.uniform(-np.pi, np.pi) if rng.random() < 0.12 else rng.normal(0, 0.35 * spread)
+    roll = rng.uniform(-np.pi, np.pi) if rng.random() < (0.3 if is_face else 0.1) else rng.normal(0, 0.35 * spread)
     nudge = Similarity(np.exp(rng.normal(0, 0.2 * spread) + 1j * roll), complex(*rng.normal(0, 0.14 * spread, 2)))
     tile = cut(scene.pixels, pose.after(nudge).after(crop_frame(TILE, TILE_FACE).inverse()), TILE)
     in_tile = Similarity(TILE_FACE + 0j, 0j).after(nudge.inverse())
     if rng.random() < 0.5:
         tile, in_tile = tile[:, ::-1].copy(), Similarity(np.conj(in_tile.factor), -np.conj(in_tile.shift))
-    if rng.random() < 0.1:
+    if rng.random() < 0.18:
         tile = augment.random_shadow(tile, rng)
     tile = _exposed(_covered(tile, rng), rng)
     return tile, networks.encode_place(in_tile).astype(np.float32), np.array(is_face)

@@ -30,10 +30,11 @@ def test_the_angles_point_as_documented():
     assert head.points[pf.LEFT_EYE, 0].min() > 0 > head.points[pf.RIGHT_EYE, 0].max()
 
 
-@given(st.floats(0.2, 5), st.floats(-2.5, 2.5))
-def test_only_roll_and_eye_distance_follow_the_camera(face, zoom, roll):
-    moved = Similarity(zoom * np.exp(1j * roll), 30 - 7j)(face.landmarks)
-    before, after = (measure(points[None], None, np.zeros(3)) for points in (face.landmarks, moved))
+@given(st.floats(0.2, 5), st.floats(-2.5, 2.5), st.integers(0, 99))
+def test_only_roll_and_eye_distance_follow_the_camera(zoom, roll, seed):
+    still = shipped_head().points[:, :2] + np.random.default_rng(seed).normal(0, 0.02, (68, 2))
+    moved = Similarity(zoom * np.exp(1j * roll), 30 - 7j)(still)
+    before, after = (measure(points[None], None, np.zeros(3)) for points in (still, moved))
     before["roll"] += np.degrees(roll)
     before["eye_distance"] *= zoom
     assert_allclose(list(after.values()), list(before.values()), atol=1e-3)

@@ -56,7 +56,7 @@ def test_smoothing_ends_where_filtering_does_and_is_surer_before(moving):
     frames, _, track = moving
     live = list(pf.track_live(iter(frames)))
     assert [one.found for one in live] == track.found.tolist()
-    assert_allclose(live[-1].landmarks, track.landmarks[-1], atol=0.2)
+    assert_allclose(live[-1].landmarks, track.landmarks[-1], atol=1e-3)
     filtered = np.array([one.covariance for one in live])
     assert (np.trace(track.covariance, axis1=2, axis2=3) <= 1.001 * np.trace(filtered, axis1=2, axis2=3))[:28].all()
     assert not np.allclose(live[10].landmarks, track.landmarks[10], atol=1e-3)
