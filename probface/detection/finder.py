@@ -11,6 +11,7 @@ import numpy as np
 
 from probface.detection import networks
 from probface.detection.networks import BASE_RATE, CENTRE, SMALLEST, STRIDE, TILE, TILE_FACE, decode_place
+from probface.inference.arrays import Numbers
 from probface.inference.geometry import Similarity, bounding_box, box_pose, crop_frame
 from probface.inference.layers import Weights
 from probface.inference.runtime import compiled, in_parallel
@@ -29,6 +30,12 @@ TILES = 4  # in one call of the verifier
 WORTH_A_LOOK = -2.5
 # A proposal that was this far off, as a share of its size, is looked at again unless it is plainly no face.
 FAR_OFF, HOPELESS = 0.35, -4.0
+# The scanner sees a face at any roll, but mostly takes it for upright. So a proposal that it rates PLAIN, and that the
+# verifier is not SURE of, is tried at every eighth of a turn; so are the best two of a picture that has nothing sure.
+PLAIN, SURE = 0.5, 5.0
+TURNS = Similarity(np.exp(2j * np.pi * np.arange(8) / 8), np.zeros(8))
+# The log-odds against a face that is not upright.
+TURNED = 1.0
 
 
 class Finder(NamedTuple):
@@ -42,8 +49,12 @@ class Candidates(NamedTuple):
     poses: Similarity
     log_odds: np.ndarray
 
-    def at(self, index: np.ndarray) -> "Candidates":
+    def at(self, index: Numbers) -> "Candidates":
         return Candidates(self.poses.at(index), self.log_odds[index])
+
+    def put(self, index: Numbers, others: "Candidates") -> None:
+        self.poses.factor[index], self.poses.shift[index] = others.poses
+        self.log_odds[index] = others.log_odds
 
 
 def load_finder(model: PathLike = "finder") -> Finder:
@@ -84,14 +95,22 @@ def look_closer(finder: Finder, image: np.ndarray, proposals: Candidates) -> Can
         return proposals
     if not finder.verifier:
         return _scan_again(finder.scanner, image, proposals)
-    judged = _judge(finder.verifier, image, proposals.poses)
+    judged, _ = _judge(finder.verifier, image, proposals.poses)
+    is_sure = judged.log_odds > SURE
+    is_best = (np.arange(len(is_sure)) < 2) & ~is_sure.any()
+    doubted = ((proposals.log_odds > PLAIN) | is_best) & ~is_sure
+    for index in np.flatnonzero(doubted):
+        own = proposals.poses.at(index)
+        if not (same_face(judged.poses, own) & is_sure).any():
+            turned, upright = _judge(finder.verifier, image, own.after(TURNS))
+            best = np.argmax(turned.log_odds + SURE * upright + TURNED * (TURNS.factor == 1))
+            judged.put(index, turned.at(best))
+
     change = proposals.poses.inverse().after(judged.poses)
     again = (np.maximum(abs(change.factor - 1), abs(change.shift)) > FAR_OFF) & (judged.log_odds > HOPELESS)
     if again.any():
-        second = _judge(finder.verifier, image, judged.poses.at(again))
-        judged.poses.factor[again], judged.poses.shift[again] = second.poses
-        judged.log_odds[again] = second.log_odds
-    return judged
+        judged.put(again, _judge(finder.verifier, image, judged.poses.at(again))[0])
+    return judged._replace(log_odds=judged.log_odds - TURNED * (abs(np.angle(judged.poses.factor)) > 1))
 
 
 def nearest_candidate(finder: Finder, image: np.ndarray, points: np.ndarray) -> Similarity | None:
@@ -138,10 +157,11 @@ def _tiles(image: np.ndarray, poses: Similarity) -> np.ndarray:
     return tiles
 
 
-def _judge(verifier: Weights, image: np.ndarray, poses: Similarity) -> Candidates:
+def _judge(verifier: Weights, image: np.ndarray, poses: Similarity) -> tuple[Candidates, np.ndarray]:
+    """The verifier's candidates, and the cosine that it expects of each tile's roll."""
     outputs = np.concatenate([_verify(verifier, batch) for batch in _tiles(image, poses)])[: len(poses.shift)]
-    in_tile = decode_place(outputs[:, 1:])
-    return Candidates(poses.after(Similarity(1 / TILE_FACE, 0)).after(in_tile), outputs[:, 0].astype(float))
+    placed = poses.after(Similarity(1 / TILE_FACE, 0)).after(decode_place(outputs[:, 1:]))
+    return Candidates(placed, outputs[:, 0].astype(float)), outputs[:, 4]
 
 
 def _scan_again(scanner: Weights, image: np.ndarray, proposals: Candidates) -> Candidates:
