@@ -100,7 +100,7 @@ if __name__ == "__main__":
         def loss(logs: np.ndarray) -> float:
             return float(losses(logs, stacked).sum()) + RIDGE * ((logs - guess) ** 2).sum()
 
-        best = minimize(loss, guess, method="L-BFGS-B", options={"maxiter": 15, "eps": 1e-5}).x
+        best = minimize(loss, guess, method="L-BFGS-B", options={"maxiter": 10, "eps": 1e-5}).x
         print(len(made), "clips; surprises", losses(guess, stacked), "->", losses(best, stacked))
     for name, value in zip(Motion._fields, np.exp(best), strict=True):
         print(f"{name} = {value:.2g}")

@@ -13,8 +13,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from probface.alignment.regions import MOUTH, OPENINGS
 from probface.inference import kalman
 from probface.inference.arrays import Numbers
 from probface.inference.gaussian import Gaussian, isotropic, sandwich, trace2
@@ -24,25 +26,28 @@ from probface.inference.kalman import Move
 SHAPE, PLACE, TURN = slice(-2), -2, -1
 # Keeps every step's noise, and so the smoother's matrices, from being singular.
 TINY = 1e-12
+# Lids and lips are hard to place just when they move, and that must not pass for a cover. So any step of theirs that
+# stands out from the fresh noise counts as motion. These are not fitted: blinks are too rare to sway the fit.
+QUICK_GAIN, QUICK_MARGIN = 300.0, 100.0
 
 
 class Motion(NamedTuple):
     """The model's parameters, in mesh units and seconds. ``analysis/motion.py`` fits them."""
 
-    lasting: float = 20.0  # the odds that the least variance of a landmark so far is lasting
-    fresh: float = 0.0025  # the least share of a fit's variance that is fresh
-    jitter_gain: float = 0.4  # what the landmarks' usual step adds to that share
-    pose_noise: float = 1.9  # the pose's fresh variance, over a landmark's
-    renewed_by_step: float = 0.11  # the persistent error fades with the landmarks' steps, in sd squared
-    renewed_by_doubt: float = 0.5  # and with changes of their log variance
-    renewed_by_pose: float = 15.0  # and with the pose's steps
-    margin: float = 0.08  # a step is motion once its square is so many times what errors explain
-    step_gain: float = 0.38  # from such a step to the variance of the motion
-    drift: float = 1.3e-07  # the variance a second of a face that is not seen to move
-    momentum: float = 1.9  # the share of the motion that carries on as velocity
-    coasting: float = 0.093  # the seconds over which a velocity fades
-    unseen_gain: float = 1.3  # without a picture, the variance of the motion over its recent mean
-    unseen_drift: float = 5.5e-05  # and at least this much a second
+    lasting: float = 35.0  # the odds that the least variance of a landmark so far is lasting
+    fresh: float = 0.0062  # the least share of a fit's variance that is fresh
+    jitter_gain: float = 1.2  # what the landmarks' usual step adds to that share
+    pose_noise: float = 0.79  # the pose's fresh variance, over a landmark's
+    renewed_by_step: float = 0.15  # the persistent error fades with the landmarks' steps, in sd squared
+    renewed_by_doubt: float = 0.17  # and with changes of their log variance
+    renewed_by_pose: float = 17.0  # and with the pose's steps
+    margin: float = 0.02  # a step is motion once its square is so many times what errors explain
+    step_gain: float = 0.15  # from such a step to the variance of the motion
+    drift: float = 5.3e-08  # the variance a second of a face that is not seen to move
+    momentum: float = 1.5  # the share of the motion that carries on as velocity
+    coasting: float = 0.092  # the seconds over which a velocity fades
+    unseen_gain: float = 3.7  # without a picture, the variance of the motion over its recent mean
+    unseen_drift: float = 6.6e-05  # and at least this much a second
 
 
 class Observation(NamedTuple):
@@ -111,6 +116,7 @@ def step(motion: Motion, mesh: Float[Array, "landmarks 2"], state: State, seen: 
     explained = sd**2 + sd_before**2 - 2 * keep * sd * sd_before + 2 * fresh
     moved = motion.step_gain * steps**2 / (steps + motion.margin * explained)
     moved = moved.at[SHAPE].set((moved[SHAPE] + _pooled(mesh, moved[SHAPE])) / 2)
+    moved = moved + QUICK_GAIN * _quick(len(mesh)) * steps**2 / (steps + QUICK_MARGIN * fresh)
     unseen = motion.unseen_gain * state.activity + motion.unseen_drift
     wander = jnp.where(seen.found, moved + motion.drift * seen.elapsed, unseen * seen.elapsed)
     move = jax.vmap(_move, (None, None, 0, 0))(motion, seen.elapsed, wander * stretch, keep)
@@ -118,7 +124,7 @@ def step(motion: Motion, mesh: Float[Array, "landmarks 2"], state: State, seen: 
     design = jnp.stack([jnp.ones_like(sd), jnp.zeros_like(sd), sd], -1)
     predicted = jax.vmap(kalman.predict)(state.belief, move)
     belief = jax.vmap(kalman.update)(predicted, design, value, jnp.where(seen.found, fresh * stretch, jnp.inf))
-    activity = state.activity + 0.2 * (moved / jnp.maximum(seen.elapsed, 1e-3) - state.activity)
+    activity = state.activity + 0.2 * (jnp.minimum(moved, steps) / jnp.maximum(seen.elapsed, 1e-3) - state.activity)
     new = State(belief, Scales(state.scales.unit, lasting, outline), value, variance, jitter, activity)
     kept = jax.tree.map(lambda own, old: jnp.where(seen.found, own, old), new, state)
     return kept._replace(belief=belief), move
@@ -155,6 +161,11 @@ def _channels(pose: Similarity, unit: Array, last_roll: Array, seen: Observation
     rigid = jnp.array([[pose.shift.real / unit, pose.shift.imag / unit], [jnp.log(abs(pose.factor) / unit), roll]])
     upright = pose.inverse()
     return jnp.concatenate([upright(seen.landmarks), rigid]), sandwich(linear_part(upright.factor), seen.covariance)
+
+
+def _quick(landmarks: int) -> np.ndarray:
+    """Which channels are lids and lips."""
+    return np.isin(np.arange(landmarks + 2), [*np.ravel(OPENINGS), *MOUTH]) & (landmarks == 68)
 
 
 def _pooled(mesh: Float[Array, "landmarks 2"], values: Float[Array, " landmarks"]) -> Array:

@@ -97,10 +97,26 @@ def _close(pixels: np.ndarray, eye: np.ndarray, closure: float) -> np.ndarray:
     sources = to_image(np.stack([across, down - pulled + pushed], -1)).astype(np.float32)
     pixels[low[1] : high[1], low[0] : high[0]] = cv2.remap(pixels, sources[..., 0], sources[..., 1], cv2.INTER_LINEAR)
 
-    opening = closure * (level[[5, 4]] - level[[1, 2]]) * (0, 1)
-    level[[1, 2]] += (1 - RISE) * opening
-    level[[5, 4]] -= RISE * opening
-    return to_image(level)
+    return to_image(_lids_closed(level, closure))
+
+
+def _lids_closed(eye: np.ndarray, closure: float) -> np.ndarray:
+    opening = closure * (eye[..., [5, 4], :] - eye[..., [1, 2], :]) * (0, 1)
+    closed = eye.copy()
+    closed[..., [1, 2], :] += (1 - RISE) * opening
+    closed[..., [5, 4], :] -= RISE * opening
+    return closed
+
+
+def with_blinks(shapes: np.ndarray) -> np.ndarray:
+    """The shapes with some of their eyes shut, so that a shape model learns that eyes can."""
+    shapes = shapes.copy()
+    for eye, winks in zip(EYES, (1, 2), strict=True):
+        rows = np.isin(np.arange(len(shapes)) % 24, [0, 6, 12, 18, winks])
+        own = shapes[rows][:, eye]
+        to_image = Similarity(to_complex(own[:, 3] - own[:, 0]) + 1e-9, to_complex(own[:, 0]))
+        shapes[np.ix_(rows, eye)] = to_image(_lids_closed(to_image.inverse()(own), 1))
+    return shapes
 
 
 def _lid(points: np.ndarray, across: np.ndarray) -> np.ndarray:

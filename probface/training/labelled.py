@@ -39,6 +39,8 @@ def fit_mesh(faces: Sequence[LabelledFace], modes: int) -> tuple[PointDistributi
         raise ProbfaceError(f"the shape model needs {LEAST_FACES} faces with no missing point; there are {len(shapes)}")
     mean = np.asarray(fit_point_distribution(shapes, 1).mean, float)
     order = mirror_order(mean)
+    if len(mean) == 68:
+        shapes = expressions.with_blinks(shapes)
     if order is not None:
         shapes = np.concatenate([shapes, shapes[:, order] * (-1, 1)])
     return fit_point_distribution(shapes, modes), order
