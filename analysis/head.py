@@ -39,7 +39,9 @@ def factorise(shapes: np.ndarray) -> Head:
         misfit = ((flat - depth[:, None] * seen[:, None, :, 2]) ** 2).mean((0, 2))
         depth = (depth + depth[order]) / 2
         weights = 1 / (misfit + np.median(misfit))
-        head = head._replace(points=np.column_stack([mean, DEPTH * depth / depth.std()]), weights=weights / weights.max())
+        head = head._replace(
+            points=np.column_stack([mean, DEPTH * depth / depth.std()]), weights=weights / weights.max()
+        )
     return head
 
 

@@ -51,7 +51,7 @@ class Trace(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Alignment:
-    """Where a face's landmarks are: a posterior with Student-t tails, in image pixels."""
+    """Where a face's landmarks are: a multivariate Student-t posterior, in image pixels."""
 
     landmarks: np.ndarray
     covariance: np.ndarray
@@ -93,7 +93,7 @@ class Alignment:
 
     @property
     def seen_root(self) -> np.ndarray:
-        """A square root of the joint covariance that the conjugate update leaves. This part is Gaussian."""
+        """A square root of the joint covariance that the conjugate update leaves."""
         fit, to_image = self.trace.fit, self.trace.frame
         root = seen_root(self.trace.model.mesh, fit).reshape(*self.landmarks.shape, -1)
         scale = float(self.trace.model.calibration.seen_share) ** 0.5 * linear_part(np.asarray(to_image.factor))
@@ -101,7 +101,7 @@ class Alignment:
 
     @property
     def shared_root(self) -> np.ndarray:
-        """The same for the error that the landmarks share. This part is Student-t."""
+        """The same for the error that the landmarks share."""
         calibration = self.trace.model.calibration
         seen = self.trace.frame.covariances(self.trace.fit.seen_covariance)
         shared = self.covariance - float(calibration.seen_share) * seen
@@ -122,10 +122,8 @@ class Alignment:
         """Joint draws of all landmarks, ``(draws, landmarks, 2)``. Under one seed, other faces' are independent."""
         rng = generator(seed, (self.landmarks, self.covariance))
         draws = check_count("draws", draws, 1, MAX_DRAWS)
-        root = self.seen_root
-        seen = rng.standard_normal((draws, root.shape[1])) @ root.T
-        shared = student.sample(self.shared_root, self.dof, draws, rng)
-        return self.landmarks + (seen + shared).reshape(draws, -1, 2)
+        errors = student.sample(np.hstack([self.seen_root, self.shared_root]), self.dof, draws, rng)
+        return self.landmarks + errors.reshape(draws, -1, 2)
 
     def measurements(
         self, functions: Functions | None = None, *, probability: float = 0.9, draws: int = 1000, seed: Seed = 0

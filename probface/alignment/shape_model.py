@@ -148,8 +148,8 @@ class ShapeModel:
     def _landmarks(self, state: dict[str, Numbers], errors: Numbers, precision: Numbers, observed: Numbers) -> Numbers:
         """From pose and shape, standard normal ``errors`` for the residual and the shared error, and its precision."""
         subspace = landmarks_of(state, self.photo)
-        residual = self.face.trace.model.mesh.residual_variance * abs(self.face.trace.frame.factor) ** 2
-        variance = np.asarray(residual)[:, None, None]
+        residual = np.asarray(self.face.trace.model.mesh.residual_variance)[:, None, None]
+        variance = residual * abs(self.face.trace.frame.factor) ** 2
         gain = variance * inverse2(self.photo.noise)
         seen = subspace + apply(gain, observed - subspace)
         seen += apply(sqrt2(variance * (np.eye(2) - gain)), errors[..., 0, :, :])

@@ -180,12 +180,11 @@ def _merge(poses: Similarity, log_odds: np.ndarray, log_weights: np.ndarray) -> 
             cluster[(cluster < 0) & same_face(poses, poses.at(best))] = len(leaders)
             leaders.append(best)
     weights = np.exp(log_weights - log_odds[leaders][cluster])
-    sums = np.zeros((len(leaders), 4), complex)
-    terms = np.transpose([poses.factor, abs(poses.factor), poses.shift, np.ones(len(weights))])
+    sums = np.zeros((len(leaders), 3), complex)
+    terms = np.transpose([poses.factor, poses.shift, np.ones(len(weights))])
     np.add.at(sums, cluster, weights[:, None] * terms)
-    # Cells may disagree on the roll, and that must not shrink the face.
-    turn, size, shift, total = sums.T
-    return Candidates(Similarity(size / total * np.exp(1j * np.angle(turn)), shift / total), log_odds[leaders])
+    factor, shift, total = sums.T
+    return Candidates(Similarity(factor / total, shift / total), log_odds[leaders])
 
 
 def _octaves(grey: np.ndarray, least_scale: float) -> tuple[np.ndarray, np.ndarray]:

@@ -22,6 +22,8 @@ from probface.tracking.association import Expectation, Looks, looks_of
 SEARCH_INTERVAL, PATIENCE = 0.3, 2.0
 # Over how many seconds the belief about a face's shapes fades back to the PCA prior.
 MEMORY = 0.5
+# Every so many rows and columns are compared to see whether a frame repeats the last.
+SPARSE = 5
 
 
 class _Followed(NamedTuple):
@@ -45,6 +47,7 @@ class Tracker:
         self.aligner, self.box, self.memory = aligner, box, memory
         self.followed: dict[int, _Followed] = {}
         self._visible: list[int] = []
+        self._picture = np.zeros(0, np.uint8)
         self._numbers = count()
         self._searched = -math.inf
         belief = anchor(aligner.model.mesh, aligner.settings)
@@ -52,6 +55,11 @@ class Tracker:
 
     def step(self, frame: Frame) -> dict[int, Alignment]:
         """The faces in this frame, by the number of their track."""
+        # A fit depends a little on where its crop was cut, so fitting one picture again would invent a movement.
+        before, self._picture = self._picture, frame.pixels[::SPARSE, ::SPARSE].copy()
+        if self._visible and np.array_equal(before, self._picture):
+            return self._repeat(frame.time)
+
         if self.box is None:
             waiting = {n: own for n, own in self.followed.items() if frame.time - own.expected.time <= PATIENCE}
             self.followed = {n: own for n, own in self.followed.items() if n in waiting or n in self._visible}
@@ -78,6 +86,12 @@ class Tracker:
             elif self.box is None and source is None:
                 owners[index] = self._begin(frame.time, face, looks)
         self._visible = sorted(owners.values())
+        return {number: self.followed[number].face for number in self._visible}
+
+    def _repeat(self, time: float) -> dict[int, Alignment]:
+        for number in self._visible:
+            track = self.followed[number]
+            self.followed[number] = track._replace(expected=track.expected._replace(time=time))
         return {number: self.followed[number].face for number in self._visible}
 
     def _begin(self, time: float, face: Alignment, looks: Looks) -> int:

@@ -65,6 +65,8 @@ def test_mosse_scores_match_an_fft():
 def test_pooling_with_the_mirror_image_makes_the_maps_symmetric(hopper):
     [face] = pf.align(hopper, "accurate")
     detector, crop = face.trace.model.detector, face.trace.crop
-    maps, mirrored = jax.jit(detector.prepare)(np.stack([crop, crop[:, ::-1]]))
+    scores, (errors, mirrored_errors) = jax.jit(detector.prepare)(np.stack([crop, crop[:, ::-1]]))
+    maps, mirrored = jax.nn.softmax(scores, axis=(1, 2))
+    assert_allclose(errors, mirrored_errors[detector.mirror] * np.array([[1, -1], [-1, 1]]), atol=1e-5)
     assert_allclose(maps, mirrored[:, ::-1, detector.mirror], atol=1e-5)
     assert point_errors(face.landmarks, pf.align(hopper)[0].landmarks).mean() < 2.5

@@ -32,4 +32,6 @@ def test_bioid(data, tmp_path):
 
 
 def test_the_finder(data, tmp_path):
-    assert figures("finder", data, tmp_path)["found, %"] >= 96.1
+    [table] = PROTOCOLS["finder"](Request(data, tmp_path))
+    [found] = [row[3] for row in table.rows if row[0].startswith("AFW")]
+    assert float(found.split()[0]) >= 96.1

@@ -106,7 +106,6 @@ def test_grid(run):
     assert values[:3] == ["2 of 2", "0", "2 of 2"] and len(values) == 5
 
 
-@pytest.mark.xfail(raises=AssertionError, reason="repeated frames still move the log-odds by more than a tenth")
 def test_repeated_frames_add_nothing_on_grid(run):
     assert max(number(row[1]) for row in run("grid")[0].rows[3:]) < 10
 

@@ -6,7 +6,7 @@ from ranks import overconfident, p_value, paper_case, ranks, shape_case
 
 @pytest.mark.parametrize(
     ("case", "method", "particles"),
-    [(lambda: shape_case(noise_factor=100), "tempered", 100), (lambda: paper_case(1), "guided", 300)],
+    [(lambda: shape_case(noise_factor=1000), "tempered", 100), (lambda: paper_case(1), "guided", 300)],
     ids=["shape", "paper"],
 )
 def test_ranks_are_uniform_and_an_overconfident_models_are_not(case, method, particles):

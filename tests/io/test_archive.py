@@ -29,6 +29,7 @@ def test_a_shape_that_the_data_cannot_fill_is_damage(tmp_path):
 
 def test_only_the_shipped_names_are_looked_up(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert all(archive.locate(name, suffix).is_file() for name in archive.SHIPPED for suffix in (".npz", ".toml"))
+    assert all(archive.locate(name, suffix).is_file() for name in archive.SHIPPED for suffix in (".npz", ".md"))
+    assert all(archive.locate(name, ".toml").is_file() for name in set(archive.SHIPPED) - {"head"})
     with pytest.raises(ProbfaceError, match="__init__: no such file, nor one of accurate, default"):
         archive.locate("__init__", ".py")  # a file in the models' folder, but no model
