@@ -13,14 +13,14 @@ from probface.io.images import to_grey
 
 # A face needs the finder's log-odds and the fit's to sum above CONFIRMED. The fit's say is bounded:
 # a profile is a face, though it cannot be fitted well.
-CONFIRMED, AGAINST, IN_FAVOUR = 2.0, -4.0, 3.0
+CONFIRMED, AGAINST, IN_FAVOUR = 2.5, -4.0, 3.0
 WORTH_A_FIT = CONFIRMED - IN_FAVOUR
 # A PLAIN proposal that led to no face is fitted at two sizes, and needs so high a sum of its log-odds and the fit's.
 # In a picture with no face so far, the best two that are POSSIBLE are also fitted turned.
 POSSIBLE, VOUCHED = -0.5, 5.0
 RETRIES = Similarity(np.array([1, 0.6, 1j, -1, -1j, 0.7 + 0.7j, 0.7 - 0.7j, 0.8]), np.array([0, 0.1j, *[0] * 6]))
-# Unlikely proposals get a closer look only up to so many for each area of a smallest face: 15 in a VGA image.
-MOST_LOOKS = 0.06
+# Unlikely proposals get a closer look only up to so many for each area of a smallest face: 38 in a VGA image.
+MOST_LOOKS = 0.15
 # A local search whose log-odds are below this tries again from nearby poses.
 SURE = 3.0
 RESTARTS = Similarity(np.array([1, 1, 1, 1, 0.83, 1.2]) + 0j, 0.12 * np.array([1, -1, 1j, -1j, 0, 0]))
@@ -34,7 +34,7 @@ def search(
     """The confirmed faces other than those known, most confident first."""
     pixels = to_grey(pixels)
     proposals = propose(finder.scanner, pixels, WORTH_A_LOOK, smallest)
-    most = max(MOST_LOOKS * pixels.size / smallest**2, 8, np.sum(proposals.log_odds > POSSIBLE))
+    most = max(MOST_LOOKS * pixels.size / smallest**2, 16, np.count_nonzero(proposals.log_odds > POSSIBLE))
     proposals = proposals.at(np.arange(len(proposals.log_odds)) < most)
     candidates = _distinct(look_closer(finder, pixels, _elsewhere(fitter, proposals, known)))
     faces = _with_new(known, _confirm(fitter, pixels, candidates))

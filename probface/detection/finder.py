@@ -25,9 +25,13 @@ SMALLEST_FACE = 35.0
 # One window shape serves every image, so no image size compiles anything. It holds all octaves of VGA.
 WINDOW = (192, 384)
 OVERLAP = 48
+# Cells whose log sizes differ by more are separate proposals, so that a head does not swallow its face.
+MERGED_SIZES = 0.45
+# Past this, one place holds two faces.
+SAME_SIZES = 1.1
 TILES = 4  # in one call of the verifier
 # The scanner's log-odds from which a place is worth a closer look.
-WORTH_A_LOOK = -2.5
+WORTH_A_LOOK = -2.75
 # A proposal that was this far off, as a share of its size, is looked at again unless it is plainly no face.
 FAR_OFF, HOPELESS = 0.35, -4.0
 # The scanner sees a face at any roll, but mostly takes it for upright. So a proposal that it rates PLAIN, and that the
@@ -84,9 +88,11 @@ def propose(scanner: Weights, image: np.ndarray, least_log_odds: float, smallest
     rows, columns = image.shape[:2]
     place = across[octave, hit] * columns - 0.5 + 1j * (down[octave, hit] * rows - 0.5)
     zoom = np.sqrt(rows * columns / (width * height))
+    # A finder of format 2 has no verifier to choose among sizes.
+    log_ratio = MERGED_SIZES if scanner["head"].shape[-1] == networks.OUTPUTS else SAME_SIZES
     # Of two octaves that answer, the one in which the face is larger places it better.
     log_weights = odds + 3 * np.log(abs(factor) / networks.TYPICAL)
-    return _merge(Similarity((factor * zoom)[octave, hit], place), odds[hit], log_weights[hit])
+    return _merge(Similarity((factor * zoom)[octave, hit], place), odds[hit], log_weights[hit], log_ratio)
 
 
 def look_closer(finder: Finder, image: np.ndarray, proposals: Candidates) -> Candidates:
@@ -123,11 +129,11 @@ def nearest_candidate(finder: Finder, image: np.ndarray, points: np.ndarray) -> 
     return poses.at(np.abs(poses.shift - centre).argmin())
 
 
-def same_face(poses: Similarity, one: Similarity) -> np.ndarray:
+def same_face(poses: Similarity, one: Similarity, log_ratio: float = SAME_SIZES) -> np.ndarray:
     """Which of the poses overlap the one so much that they cannot be another face."""
     sizes, size = np.abs(poses.factor), abs(one.factor)
     near = np.abs(poses.shift - one.shift) < 0.45 * np.maximum(sizes, size)
-    alike = np.abs(np.log(sizes / size)) < 1.1
+    alike = np.abs(np.log(sizes / size)) < log_ratio
     return near & alike
 
 
@@ -171,13 +177,13 @@ def _scan_again(scanner: Weights, image: np.ndarray, proposals: Candidates) -> C
     return proposals._replace(log_odds=(proposals.log_odds + 2 * second) / 2)
 
 
-def _merge(poses: Similarity, log_odds: np.ndarray, log_weights: np.ndarray) -> Candidates:
+def _merge(poses: Similarity, log_odds: np.ndarray, log_weights: np.ndarray, log_ratio: float) -> Candidates:
     """Average each cluster of cells round its best one."""
     leaders: list[int] = []
     cluster = np.full(len(log_odds), -1)
     for best in np.argsort(-log_odds).tolist():
         if cluster[best] < 0:
-            cluster[(cluster < 0) & same_face(poses, poses.at(best))] = len(leaders)
+            cluster[(cluster < 0) & same_face(poses, poses.at(best), log_ratio)] = len(leaders)
             leaders.append(best)
     weights = np.exp(log_weights - log_odds[leaders][cluster])
     sums = np.zeros((len(leaders), 3), complex)

@@ -90,8 +90,8 @@ def track_live(
 ) -> Iterator[Estimate]:
     """As ``track``, but filtered alone: an answer after each frame of any iterator, as it arrives."""
     tracker = Tracker(as_aligner(model), box, memory)
-    model = tracker.aligner.model
-    nowhere = np.full((len(model.mesh.mean), 2), np.nan), np.full((len(model.mesh.mean), 2, 2), np.nan)
+    points = len(tracker.aligner.model.mesh.mean)
+    nowhere = np.full((points, 2), np.nan), np.full((points, 2, 2), np.nan)
     state, latest, followed = None, None, None
     last_time = last_seen = -np.inf
     for index, (frame, face, number) in enumerate(follow_one(read_frames(frames, fps, times), tracker)):
@@ -102,7 +102,7 @@ def track_live(
         landmarks, covariance = nowhere
         if latest:
             seen = Observation(np.float64(frame.time - last_time), np.bool(face), latest.landmarks, latest.covariance)  # type: ignore[arg-type]
-            state, filtered = filter_frame(model, state, seen, Motion())
+            state, filtered = filter_frame(tracker.aligner.model, state, seen, Motion())
             landmarks, covariance = map(np.asarray, filtered if face else nowhere)
         last_time = frame.time
         yield Estimate(index, frame.time, bool(face), face.confidence if face else 0.0, landmarks, covariance)

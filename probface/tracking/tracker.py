@@ -55,18 +55,14 @@ class Tracker:
 
     def step(self, frame: Frame) -> dict[int, Alignment]:
         """The faces in this frame, by the number of their track."""
-        # A fit depends a little on where its crop was cut, so fitting one picture again would invent a movement.
         before, self._picture = self._picture, frame.pixels[::SPARSE, ::SPARSE].copy()
-        if self._visible and np.array_equal(before, self._picture):
-            return self._repeat(frame.time)
-
         if self.box is None:
             waiting = {n: own for n, own in self.followed.items() if frame.time - own.expected.time <= PATIENCE}
             self.followed = {n: own for n, own in self.followed.items() if n in waiting or n in self._visible}
         elif not self.followed:
             return self._begin_in_box(frame, self.box)
 
-        candidates = self._advance(frame)
+        candidates = self._advance(frame, np.array_equal(before, self._picture))
         owners = self._associate(frame.time, candidates)
         due = self.box is None and frame.time - self._searched >= SEARCH_INTERVAL
         if due or len(owners) < len(self.followed) or not self.followed:
@@ -88,12 +84,6 @@ class Tracker:
         self._visible = sorted(owners.values())
         return {number: self.followed[number].face for number in self._visible}
 
-    def _repeat(self, time: float) -> dict[int, Alignment]:
-        for number in self._visible:
-            track = self.followed[number]
-            self.followed[number] = track._replace(expected=track.expected._replace(time=time))
-        return {number: self.followed[number].face for number in self._visible}
-
     def _begin(self, time: float, face: Alignment, looks: Looks) -> int:
         number = next(self._numbers)
         self.followed[number] = _Followed(face, self._blank, association.first_sight(time, face, looks))
@@ -108,11 +98,14 @@ class Tracker:
         self._visible = [self._begin(frame.time, face, looks_of(frame.pixels, face))]
         return {self._visible[0]: face}
 
-    def _advance(self, frame: Frame) -> list[_Candidate]:
+    def _advance(self, frame: Frame, is_repeat: bool) -> list[_Candidate]:
         """Each face of the last frame, fitted again from where it was."""
         if not self._visible:
             return []
         tracks = [self.followed[number] for number in self._visible]
+        # A fit depends a little on where its crop was cut, so fitting one picture again would invent a movement.
+        if is_repeat:
+            return [_Candidate(own.face, own.expected.looks, n) for n, own in zip(self._visible, tracks, strict=True)]
         starts = Similarity(*np.array([track.face.pose for track in tracks]).T)
         memories = [track.memory._replace(keep=self._keep(frame.time - track.expected.time)) for track in tracks]  # type: ignore[arg-type]
         fits = self.aligner.fit_poses([frame.pixels] * len(tracks), starts, memories)
