@@ -34,7 +34,7 @@ def search(
     """The confirmed faces other than those known, most confident first."""
     pixels = to_grey(pixels)
     proposals = propose(finder.scanner, pixels, WORTH_A_LOOK, smallest)
-    most = max(MOST_LOOKS * pixels.size / smallest**2, 16, np.count_nonzero(proposals.log_odds > POSSIBLE))
+    most = max(MOST_LOOKS * pixels.size / smallest**2, 16, int(np.sum(proposals.log_odds > POSSIBLE)))
     proposals = proposals.at(np.arange(len(proposals.log_odds)) < most)
     candidates = _distinct(look_closer(finder, pixels, _elsewhere(fitter, proposals, known)))
     faces = _with_new(known, _confirm(fitter, pixels, candidates))

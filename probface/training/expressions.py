@@ -112,10 +112,10 @@ def with_blinks(shapes: np.ndarray) -> np.ndarray:
     """The shapes with some of their eyes shut, so that a shape model learns that eyes can."""
     shapes = shapes.copy()
     for eye, winks in zip(EYES, (1, 2), strict=True):
-        rows = np.isin(np.arange(len(shapes)) % 24, [0, 6, 12, 18, winks])
+        rows = np.flatnonzero(np.isin(np.arange(len(shapes)) % 24, [0, 6, 12, 18, winks]))
         own = shapes[rows][:, eye]
         to_image = Similarity(to_complex(own[:, 3] - own[:, 0]) + 1e-9, to_complex(own[:, 0]))
-        shapes[np.ix_(rows, eye)] = to_image(_lids_closed(to_image.inverse()(own), 1))
+        shapes[rows[:, None], eye] = to_image(_lids_closed(to_image.inverse()(own), 1))
     return shapes
 
 
