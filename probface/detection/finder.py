@@ -120,13 +120,11 @@ def look_closer(finder: Finder, image: np.ndarray, proposals: Candidates) -> Can
 
 
 def nearest_candidate(finder: Finder, image: np.ndarray, points: np.ndarray) -> Similarity | None:
-    """The pose of the likely face that lies nearest a labelled one, if there is any."""
+    """The pose of the likeliest candidate on a labelled face, if there is any."""
     candidates = look_closer(finder, image, propose(finder.scanner, image, WORTH_A_LOOK))
-    poses = candidates.poses.at(candidates.log_odds > 0)
-    if not len(poses.shift):
-        return None
-    centre = box_pose(bounding_box(points)).shift
-    return poses.at(np.abs(poses.shift - centre).argmin())
+    on_face = same_face(candidates.poses, box_pose(bounding_box(points))) & (candidates.log_odds > -1)
+    poses, log_odds = candidates.at(on_face)
+    return poses.at(log_odds.argmax()) if len(log_odds) else None
 
 
 def same_face(poses: Similarity, one: Similarity, log_ratio: float = SAME_SIZES) -> np.ndarray:

@@ -88,8 +88,8 @@ def test_each_person_is_named(paper_gallery, hopper, collins, clip, options):
 
 
 def test_the_guide_steadies_the_evidence(paper_gallery, hopper, clip):
-    frames = [frame[:, ::-1] for frame in clip(hopper, 3)]
-    runs = (pf.recognize(frames, paper_gallery, guided=guided, runs=5).by_run for guided in (False, True))
+    frames = [frame[:, ::-1] for frame in clip(hopper, 5)]
+    runs = (pf.recognize(frames, paper_gallery, guided=guided, runs=10).by_run for guided in (False, True))
     plain, guided = (own.log_evidence.sel(identity="hopper").sum("frame") for own in runs)
     assert guided.std() < 0.5 and plain.std() > 2 and plain.mean() < guided.mean()
 
@@ -138,7 +138,7 @@ def test_particle_mcmc_finds_a_step_size(paper_gallery):
     run = pf.particle_mcmc(
         lambda own: model.state_space_with(pose_step=(0.001, 0.001, own["step"], own["step"])),
         {"step": dist.LogNormal(np.log(0.2), 0.7)},
-        simulated["evidence"], particles=3000, draws=200, warmup=100, chains=1,
+        simulated["evidence"], particles=3000, draws=200, warmup=100, chains=3,
     )  # fmt: skip
     low, high = np.percentile(run.parameters["step"], [1, 99])
     assert 0.2 < low < np.diff(simulated["pose"][:, :2], axis=0).std() < high < 2

@@ -5,6 +5,8 @@ from numpy.testing import assert_allclose
 
 import probface as pf
 from probface.io.results import write_netcdf
+from probface.recognition.gabor import NINE_POINTS, cut_window
+from probface.recognition.paper.frames import tracked_pose
 
 
 def log_odds(result, name):
@@ -102,7 +104,10 @@ def test_one_frame_and_one_identity_survive_netcdf(tmp_path, hopper, preset):
         tree.posterior.points.sel(point=36).mean(("chain", "draw")), pf.align(hopper)[0].landmarks[36], atol=2
     )
     pose = tree.posterior.pose.mean(("chain", "draw"))
-    assert_allclose(pose[:3], pf.align(hopper)[0].pose.parameters[:3], atol=4)
+    [face] = pf.align(hopper)
+    # The paper's model has only the nine inner points to take a size from.
+    own = tracked_pose(cut_window(hopper, face, NINE_POINTS)) if "log_beta" in tree.posterior else face.pose.parameters
+    assert_allclose(pose[:3], own[:3], atol=4)
     for ax in (result.plot(), result.plot_counts(), result.plot_particles()):
         ax.figure.canvas.draw()
         assert ax.has_data()
