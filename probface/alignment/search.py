@@ -59,9 +59,15 @@ def _with_new(known: Sequence[Alignment], found: Sequence[Alignment]) -> list[Al
     """The known faces, then each found one that is none of those before it."""
     faces = list(known)
     for face in found:
-        if not any(same_face(other.pose, face.pose) for other in faces):
+        if not any(same_face(other.pose, face.pose) or _is_part(face, other) for other in faces):
             faces.append(face)
     return faces
+
+
+def _is_part(face: Alignment, other: Alignment) -> bool:
+    """A doubtful fit that overlaps a surer face is its forehead or its chin."""
+    overlaps = abs(face.pose.shift - other.pose.shift) < 0.75 * abs(other.pose.factor)
+    return bool(overlaps and face.log_odds < min(VOUCHED, other.log_odds))
 
 
 def _second_chance(fitter: Fitter, pixels: np.ndarray, proposals: Candidates, retries: Similarity) -> list[Alignment]:
