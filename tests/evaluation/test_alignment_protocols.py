@@ -163,7 +163,7 @@ def test_ablation(run):
 
 def test_steadiness(run):
     rows = run("steadiness")
-    assert 0.05 < rows["jitter, % of eye distance"][0] < 0.5
+    assert 0.01 < rows["jitter, % of eye distance"][0] < 0.1
     # The puppet's lips barely part, so the range is small, and smoothing takes a visible share of it.
     assert 65 < rows["range of mouth opening kept, %"][0] < 100
 
