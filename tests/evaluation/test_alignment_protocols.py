@@ -15,6 +15,8 @@ from probface.io import benchmarks, datasets
 from probface.io.annotations import write_pts
 from probface.io.video import Frame, write_video
 from probface.training import filters
+from probface.training.augment import Portrait
+from probface.training.expressions import jaw_dropped
 
 
 def save(path, pixels, points=None):
@@ -66,7 +68,8 @@ def folder(tmp_path_factory, hopper, collins, blank):
         save(folder / "wflw" / f"{name}.png", shots[0].pixels, theirs)
 
     (folder / "grid").mkdir()
-    talk = [puppets[0].frame(index / 25, index).pixels for index in range(20)]
+    smiling = Portrait(puppets[1].pixels, puppets[1].points)
+    talk = [jaw_dropped(smiling, 0.15 * (1 + np.sin(index / 2))).pixels for index in range(20)]
     frames = [Frame(index / 25, np.dstack([pixels] * 3)) for index, pixels in enumerate(talk)]
     write_video(folder / "grid" / "talk.mp4", frames)
     (folder / "grid" / "talk.mp4").rename(folder / "grid" / "talk.mpg")
@@ -164,8 +167,7 @@ def test_ablation(run):
 def test_steadiness(run):
     rows = run("steadiness")
     assert 0.01 < rows["jitter, % of eye distance"][0] < 0.1
-    # The puppet's lips barely part, so the range is small, and smoothing takes a visible share of it.
-    assert 65 < rows["range of mouth opening kept, %"][0] < 100
+    assert 85 < rows["range of mouth opening kept, %"][0] < 115
 
 
 def test_figure2(run, tmp_path, monkeypatch):
