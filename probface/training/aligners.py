@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from probface.alignment import mosse, network
@@ -24,6 +26,9 @@ from probface.training.filters import train_mosse
 from probface.training.labelled import fingerprint, fit_mesh, portraits_of, rarity, split_faces
 from probface.training.optimise import Schedule, optimise
 from probface.training.recipes import Recipe
+
+# In crop pixels. The optimiser takes steps of one size in every weight, and the offsets must settle early.
+CONVENTION_UNIT = 12.0
 
 
 def train_aligner(
@@ -77,8 +82,8 @@ def _train_network(
         weights |= _trained_weights(start, weights)
     counts = rarity(portraits, mesh)
     weights = optimise(
-        network.network_loss,
-        weights,
+        _loss,
+        weights | {"convention": np.zeros_like(mean, np.float32)},
         partial(
             examples.landmark_example,
             portraits,
@@ -92,7 +97,17 @@ def _train_network(
         checkpoint,
         fingerprint(faces, recipe),
     )
+    del weights["convention"]
     return network.Network(weights, size, unit, order if recipe["mirror"] else None)
+
+
+def _loss(weights: Weights, crops: jax.Array, points: jax.Array) -> jax.Array:
+    """A face that lacks points was labelled in another markup, which places even the shared ones differently.
+
+    Learning that offset keeps it out of the network: WFLW's jaw starts 7% of the eye distance above 300-W's.
+    """
+    is_borrowed = jnp.isnan(points).any((1, 2), keepdims=True)
+    return network.network_loss(weights, crops, points + is_borrowed * CONVENTION_UNIT * weights["convention"])
 
 
 def _trained_weights(start: PathLike, like: Weights) -> Weights:

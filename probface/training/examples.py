@@ -10,7 +10,7 @@ from probface.training import augment, expressions
 from probface.training.augment import Portrait
 
 # Late in training most crops are left undistorted, so that the network ends on faces as they really look.
-EASE_FROM = 0.83
+EASE_FROM = 0.7
 
 
 def landmark_example(
