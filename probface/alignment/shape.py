@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from probface.inference.gaussian import product
 from probface.inference.geometry import bounding_box, box_pose, fit_similarity
 
 POSE_SIZE = 4
@@ -29,7 +30,7 @@ class PointDistribution(NamedTuple):
         moves_x = jnp.stack([x, -y, one, zero], -1)
         moves_y = jnp.stack([y, x, zero, one], -1)
         pose = jnp.stack([moves_x, moves_y], 1)
-        modes = self.modes if turn is None else (turn[:, :, None] * self.modes[:, None]).sum(2)
+        modes = self.modes if turn is None else product(turn, self.modes)
         return jnp.concatenate([pose, modes], -1)
 
 

@@ -62,7 +62,12 @@ _trainable.defvjp(_correlate_forward, _correlate_backward)
 
 
 def convolve(weights: Weights, name: str, x: Features, stride: int = 1) -> Features:
-    return _trainable(x, weights[name], stride) + weights[f"{name}_bias"]
+    kernel, bias = weights[name], weights[f"{name}_bias"]
+    if len(kernel) == stride == 1:
+        # XLA runs this faster as a plain product.
+        rows = x.reshape(-1, x.shape[-1]) @ kernel[0, 0]
+        return rows.reshape(*x.shape[:-1], -1) + bias
+    return _trainable(x, kernel, stride) + bias
 
 
 def layer(weights: Weights, name: str, x: Features, stride: int = 1) -> Features:
