@@ -65,12 +65,14 @@ def linear_part(factor: Numbers) -> Numbers:
     return xp.stack([xp.stack([factor.real, -factor.imag], -1), xp.stack([factor.imag, factor.real], -1)], -2)
 
 
-def fit_similarity(source: Numbers, target: Numbers) -> Similarity:
+def fit_similarity(source: Numbers, target: Numbers, weights: Numbers | None = None) -> Similarity:
     """The least-squares similarity from one set of points to another."""
     z, w = to_complex(source), to_complex(target)
-    centred = z - z.mean(-1, keepdims=True)
-    factor = (centred.conj() * w).sum(-1) / (centred.conj() * centred).real.sum(-1)
-    return Similarity(factor, w.mean(-1) - factor * z.mean(-1))
+    shares = 1 / z.shape[-1] if weights is None else weights / weights.sum(-1, keepdims=True)
+    centre = (shares * z).sum(-1)
+    centred = z - centre[..., None]
+    factor = (shares * centred.conj() * w).sum(-1) / (shares * centred.conj() * centred).real.sum(-1)
+    return Similarity(factor, (shares * w).sum(-1) - factor * centre)
 
 
 def bounding_box(points: np.ndarray) -> np.ndarray:
@@ -86,3 +88,7 @@ def box_pose(box: np.ndarray) -> Similarity:
 def crop_frame(size: int, unit: float) -> Similarity:
     """From the mesh to the pixels of a square crop in which one mesh unit spans ``unit`` pixels."""
     return Similarity(unit + 0j, (size - 1) / 2 * (1 + 1j))
+
+
+def unit(vectors: Numbers, axis: int | tuple[int, ...] = -1) -> Numbers:
+    return vectors / ((vectors**2).sum(axis, keepdims=True) + 1e-12) ** 0.5

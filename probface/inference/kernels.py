@@ -18,6 +18,7 @@ from probface.inference.state_space import (
     log_likelihood,
     log_prob,
     prior_law,
+    proposed_law,
 )
 
 
@@ -37,8 +38,7 @@ def log_weight(model: StateSpaceModel, parent: State | None, state: State, frame
 
 def guided(model: StateSpaceModel, key: PRNGKeyArray, parents: State | None, log_weights: Array, frame: Frame) -> Moved:
     def one(key: PRNGKeyArray, parent: State | None) -> tuple[State, Array]:
-        prior, guide = prior_law(model, parent, frame), guide_law(model, parent, frame)
-        state = draw(key, {**guide, **{name: part for name, part in prior.items() if name not in guide}})
+        state = draw(key, proposed_law(prior_law(model, parent, frame), guide_law(model, parent, frame)))
         return state, log_weight(model, parent, state, frame)
 
     states, gains = jax.vmap(one)(jax.random.split(key, len(log_weights)), parents)

@@ -32,6 +32,7 @@ from probface.inference.state_space import (
     log_prob,
     path_log_likelihood,
     path_log_prior,
+    proposed_law,
     resolve,
     size_of,
 )
@@ -91,8 +92,7 @@ class _JumpingNUTS(NUTS):
         super().__init__(model.numpyro_model, **options)
         first = frame_at(data, 0)
         self._path_model, self._prior = model, model.initial(first)
-        guide = guide_law(model, None, first)
-        self._guide = {**guide, **{name: part for name, part in self._prior.items() if name not in guide}}
+        self._guide = proposed_law(self._prior, guide_law(model, None, first))
 
     def sample(self, state: HMCState, model_args: tuple[Data], model_kwargs: dict[str, object]) -> HMCState:
         key, draw_key, accept_key = jax.random.split(state.rng_key, 3)

@@ -36,7 +36,7 @@ class StateSpaceModel(NamedTuple):
 
     Example:
         >>> import numpyro.distributions as dist
-        >>> model = StateSpaceModel(
+        >>> model = pf.StateSpaceModel(
         ...     initial=lambda frame: {"level": dist.Normal(0.0, 1.0)},
         ...     transition=lambda state, frame: {"level": dist.Normal(state["level"], 0.1)},
         ...     log_likelihood=lambda state, frame: dist.Normal(state["level"], 0.5).log_prob(frame),
@@ -89,6 +89,11 @@ def guide_law(model: StateSpaceModel, parent: State | None, frame: Frame) -> Law
     if parent is None:
         return model.initial_proposal(frame) if model.initial_proposal else {}
     return model.proposal(parent, frame) if model.proposal else {}
+
+
+def proposed_law(prior: Law, guide: Law) -> Law:
+    """Names that the guide leaves out follow the prior."""
+    return {**guide, **{name: part for name, part in prior.items() if name not in guide}}
 
 
 def resolve(law: Law, name: str, state: State) -> "Distribution":

@@ -10,7 +10,6 @@ from jaxtyping import Array, Float
 
 from probface.alignment.result import Alignment
 from probface.errors import ProbfaceError
-from probface.inference.arrays import Numbers
 from probface.inference.geometry import Similarity, crop_frame, fit_similarity
 from probface.inference.runtime import compiled
 from probface.io.crops import cut
@@ -94,7 +93,3 @@ def jet_grids(
     jets = jets.reshape(RESOLUTIONS, HALF, grid, len(points), 2, 2, grid)
     jets = jnp.concatenate([jets[:, :, :, :, 0], jets[:, HALF - 2 : 0 : -1, :, :, 1]], axis=1)
     return jets.transpose(3, 5, 2, 0, 4, 1).reshape(len(points), grid, grid, *JET)
-
-
-def unit(vectors: Numbers, axis: int | tuple[int, ...] = -1) -> Numbers:
-    return vectors / ((vectors**2).sum(axis, keepdims=True) + 1e-12) ** 0.5

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from probface.alignment.result import Alignment
-from probface.inference.geometry import crop_frame
+from probface.inference.geometry import crop_frame, unit
 from probface.io.crops import cut
 from probface.tracking.embedder import shipped_embedder
 
@@ -41,11 +41,11 @@ class Expectation(NamedTuple):
 def looks_of(pixels: np.ndarray, face: Alignment, before: Looks | None = None) -> Looks:
     """``before`` itself, if the picture of the face has hardly changed since."""
     thumbnail = cut(pixels, face.pose.after(crop_frame(SIDE, FACE).inverse()), SIDE).astype(np.float32).ravel()
-    thumbnail = _unit(thumbnail - thumbnail.mean())
+    thumbnail = unit(thumbnail - thumbnail.mean())
     if before is not None and thumbnail @ before.thumbnail > UNCHANGED:
         return before
     embedding = shipped_embedder()(pixels, face) if len(face.landmarks) == 68 else np.zeros(0)
-    return Looks(thumbnail, _unit(embedding))
+    return Looks(thumbnail, unit(embedding))
 
 
 def first_sight(time: float, face: Alignment, looks: Looks) -> Expectation:
@@ -55,7 +55,7 @@ def first_sight(time: float, face: Alignment, looks: Looks) -> Expectation:
 def seen_again(track: Expectation, time: float, face: Alignment, looks: Looks) -> Expectation:
     elapsed, place = max(time - track.time, 1e-3), complex(face.pose.shift)
     velocity = track.velocity - np.expm1(-elapsed / SPEED_FADES) * ((place - track.place) / elapsed - track.velocity)
-    usual = _unit(track.usual - np.expm1(-elapsed / LOOKS_FADE) * (looks.embedding - track.usual))
+    usual = unit(track.usual - np.expm1(-elapsed / LOOKS_FADE) * (looks.embedding - track.usual))
     return Expectation(time, place, abs(face.pose.factor), velocity, looks, usual)
 
 
@@ -83,7 +83,3 @@ def assign(odds: Sequence[Sequence[float]]) -> list[tuple[int, int]]:
 
     pairs = zip(*linear_sum_assignment(table, maximize=True), strict=True)
     return [(int(row), int(column)) for row, column in pairs if possible[row, column]]
-
-
-def _unit(vector: np.ndarray) -> np.ndarray:
-    return vector / (np.linalg.norm(vector) + 1e-9)

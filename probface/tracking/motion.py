@@ -91,7 +91,9 @@ def init(motion: Motion, mesh: Float[Array, "landmarks 2"], first: Observation) 
 def step(motion: Motion, mesh: Float[Array, "landmarks 2"], state: State, seen: Observation) -> tuple[State, Move]:
     """Take in one frame. Also gives the move that led to it, for the smoother."""
     expected = state.belief.mean[:, 0]
-    pose = _register(fit_similarity(mesh, expected[SHAPE]).inverse()(expected[SHAPE]), seen)
+    # The pose of the person's own shape, by the points that are seen best.
+    own_shape = fit_similarity(mesh, expected[SHAPE]).inverse()(expected[SHAPE])
+    pose = fit_similarity(own_shape, seen.landmarks, weights=1 / trace2(seen.covariance))
     value, covariance = _channels(pose, state.scales.unit, expected[TURN, 1], seen)
     whole = trace2(covariance) / 2
     lasting = jnp.minimum(state.scales.lasting, whole * motion.lasting / (1 + motion.lasting))
@@ -143,16 +145,6 @@ def landmark_posterior(belief: Gaussian, scales: Scales) -> Gaussian:
     turning = isotropic(variances[TURN] * (values[SHAPE] ** 2).sum(-1))
     covariance = sandwich(linear_part(pose.factor), own + turning) + isotropic(variances[PLACE] * scales.unit**2)
     return Gaussian(pose(values[SHAPE]), covariance)
-
-
-def _register(shape: Float[Array, "landmarks 2"], seen: Observation) -> Similarity:
-    """The pose of the person's own shape, by the points that are seen best."""
-    weights = 1 / trace2(seen.covariance)
-    weights /= weights.sum()
-    source, target = to_complex(shape), to_complex(seen.landmarks)
-    centred = source - weights @ source
-    factor = weights @ (centred.conj() * target) / (weights @ abs(centred) ** 2)
-    return Similarity(factor, weights @ (target - factor * source))
 
 
 def _channels(pose: Similarity, unit: Array, last_roll: Array, seen: Observation) -> tuple[Array, Array]:

@@ -13,12 +13,13 @@ import numpy as np
 from probface.alignment.aligner import as_aligner
 from probface.alignment.result import Alignment
 from probface.errors import ProbfaceError
+from probface.inference.geometry import unit
 from probface.io.files import PathLike
 from probface.io.images import list_images
 from probface.io.people import Recording, read_people
 from probface.io.progress import progress
 from probface.io.video import Frame, is_still, read_frames
-from probface.recognition import gabor, look
+from probface.recognition import look
 from probface.recognition.features import Embedding, Stills, join, network_of, sight
 from probface.recognition.following import Seen
 from probface.recognition.identity.likelihood import Variances
@@ -143,7 +144,7 @@ def fit_features(people: Sequence[Sequence[Sample]], cohort: Sequence[Stills], r
     whitening = _fit_whitening([own.jets for own in stills], population.jets, recipe)
     centres, maps = {}, {}
     for block in ("learned", "jets", "embeddings"):
-        vectors = gabor.unit(whitening(population.jets) if block == "jets" else getattr(population, block))
+        vectors = unit(whitening(population.jets) if block == "jets" else getattr(population, block))
         count, size = vectors.shape
         if not size:
             continue

@@ -12,6 +12,7 @@ from scipy import special, stats
 
 import probface as pf
 from probface.inference import von_mises_fisher
+from probface.inference.geometry import unit
 from probface.inference.state_space import frame_at
 from probface.recognition import gabor
 from probface.recognition.paper import batch, frames
@@ -35,7 +36,7 @@ def test_cosines_between_pixels_match_jets_taken_there(paper_gallery, hopper, cl
     watched = model.watch(clip(hopper, 1))
     frame, window = frame_at(model.evidence(watched, "hopper"), 0), watched[0].sighting.window
     points = window.points + np.random.default_rng(0).uniform(-0.7, 0.7, (9, 2)).astype(np.float32)
-    jets = gabor.unit(np.asarray(gabor.jet_grids(window.pixels, points, 0))[:, 0, 0], (0, 2))
+    jets = unit(np.asarray(gabor.jet_grids(window.pixels, points, 0))[:, 0, 0], (0, 2))
     direct = (jets * frame.template.jets).sum((0, 2))[2:]
 
     def read(frame):

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from probface.errors import ProbfaceError
+from probface.inference.geometry import unit
 from probface.io import archive
 from probface.io.files import PathLike
 from probface.recognition import gabor
@@ -27,14 +28,14 @@ class Whitening(NamedTuple):
 
     def whiten(self, jets: Float[np.ndarray, "stills points resolutions 16"]) -> Float[np.ndarray, "stills points*80"]:
         by_point = (directions(jets) - self.centre).swapaxes(0, 1) @ self.whitening
-        return gabor.unit(by_point).swapaxes(0, 1).reshape(len(jets), -1)
+        return unit(by_point).swapaxes(0, 1).reshape(len(jets), -1)
 
     def __call__(
         self, jets: Float[np.ndarray, "stills points resolutions 16"]
     ) -> Float[np.ndarray, "stills points*80"]:
         white = self.whiten(jets)
         rest = white - white @ self.nuisance.T @ self.nuisance
-        return gabor.unit(rest.reshape(len(jets), len(self.centre), -1)).reshape(len(jets), -1)
+        return unit(rest.reshape(len(jets), len(self.centre), -1)).reshape(len(jets), -1)
 
 
 class Recogniser(NamedTuple):
@@ -57,16 +58,16 @@ class Recogniser(NamedTuple):
         vectors = []
         for block, centre in self.centres.items():
             raw = self.raw(block, stills)
-            centred = gabor.unit(raw) - centre
+            centred = unit(raw) - centre
             mapped = centred @ self.maps[block] if block in self.maps else centred
-            vectors.append(gabor.unit(mapped) * raw.any(1, keepdims=True))
+            vectors.append(unit(mapped) * raw.any(1, keepdims=True))
         return tuple(vectors)
 
     def features(self, stills: Stills) -> tuple[Vectors, Float[np.ndarray, "stills blocks"]]:
         """Vectors as long as the model expects of pictures so poor, and the variance that this adds."""
         poor = self.variances.poor(stills.quality).astype(np.float32)
         lengths = np.sqrt(1 + poor).T[..., None]
-        return tuple(unit * length for unit, length in zip(self.directions(stills), lengths, strict=True)), poor
+        return tuple(own * length for own, length in zip(self.directions(stills), lengths, strict=True)), poor
 
     @property
     def embedding_size(self) -> int:
@@ -75,7 +76,7 @@ class Recogniser(NamedTuple):
 
 def directions(jets: np.ndarray) -> np.ndarray:
     """Jets as flat vectors in which every resolution counts alike."""
-    return gabor.unit(jets).reshape(*jets.shape[:-2], -1)
+    return unit(jets).reshape(*jets.shape[:-2], -1)
 
 
 def save_recogniser(path: PathLike, recogniser: Recogniser, recipe: Mapping[str, object]) -> None:

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 from numpyro.distributions import Delta, DiscreteUniform, Normal
 
 from probface.inference.arrays import Numbers
+from probface.inference.geometry import unit
 from probface.inference.sharing import bucket
 from probface.inference.state_space import Law, State, StateSpaceModel, frame_at
 from probface.recognition import gabor
@@ -59,7 +60,7 @@ def enrolment_draws(preset: Paper, draws: int, seed: int) -> Float[np.ndarray, "
     own = []
     for stills, jets, points, root in zip(preset.people, *preset.templates, strict=True):
         white = np.linalg.solve(root, (stills.points[1:] - points).reshape(-1, len(root)).T)
-        own.append(np.column_stack([(white**2).sum(0), (gabor.unit(stills.jets[1:], (1, 3)) * jets).sum((1, 3))]))
+        own.append(np.column_stack([(white**2).sum(0), (unit(stills.jets[1:], (1, 3)) * jets).sum((1, 3))]))
     everyone, priors = np.concatenate(own), preset.priors
     prior_mean = np.log([priors.alpha, *[priors.beta] * gabor.RESOLUTIONS])
 

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from probface.inference.arrays import Numbers
-from probface.inference.geometry import placement
+from probface.inference.geometry import placement, unit
 from probface.inference.labels import POSED, Labels
 from probface.inference.runtime import compiled
 from probface.recognition import gabor
@@ -71,7 +71,7 @@ def templates(people: Sequence[Stills], deformation_sd: float) -> Template:
     floor = deformation_sd**2 * np.eye(2 * POINTS)
     pooled = shrunk(np.concatenate(deformations), floor) + 0.05 * floor
     roots = np.linalg.cholesky([shrunk(own, pooled) for own in deformations])
-    jets = gabor.unit(np.array([stills.jets[0] for stills in people]), (1, 3))
+    jets = unit(np.array([stills.jets[0] for stills in people]), (1, 3))
     return Template(jets, np.array([stills.points[0] for stills in people]), roots.astype(np.float32))
 
 
@@ -136,9 +136,11 @@ class Motion(NamedTuple):
 
 def motion(pose: Array, tracked: Array) -> Motion:
     """How far a pose is from the one that the window was cut for."""
-    unit, centre = abs(gabor.MESH_IN_WINDOW.factor), gabor.MESH_IN_WINDOW.shift.imag
+    mesh_size, centre = abs(gabor.MESH_IN_WINDOW.factor), gabor.MESH_IN_WINDOW.shift.imag
     x, y, size, roll = pose - tracked
-    to_window = Motion(unit / tracked[2] * jnp.cos(tracked[3]), -unit / tracked[2] * jnp.sin(tracked[3]), 0, centre)
+    to_window = Motion(
+        mesh_size / tracked[2] * jnp.cos(tracked[3]), -mesh_size / tracked[2] * jnp.sin(tracked[3]), 0, centre
+    )
     cos, sin = (1 + size / tracked[2]) * jnp.cos(roll), (1 + size / tracked[2]) * jnp.sin(roll)
     x, y = to_window(x, y)
     return Motion(cos, sin, x + sin * centre, y - cos * centre)

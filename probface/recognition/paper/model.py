@@ -11,7 +11,7 @@ from numpyro.distributions import Normal
 
 from probface.inference import von_mises_fisher
 from probface.inference.distributions import Simulator, standard_normal
-from probface.inference.geometry import placement, to_complex
+from probface.inference.geometry import placement, to_complex, unit
 from probface.inference.state_space import Law, State, StateSpaceModel
 from probface.recognition import gabor
 from probface.recognition.paper.frames import (
@@ -108,7 +108,7 @@ def mixture(cosines: Array, log_betas: Array) -> Array:
 def draw_jets(key: PRNGKeyArray, state: State, frame: Frame) -> Array:
     """The jets at a state's points. Under the mixture one resolution follows the template; the others say nothing."""
     noise_key, choice_key, match_key = jax.random.split(key, 3)
-    jets = gabor.unit(jax.random.normal(noise_key, frame.template.jets.shape), (0, 2))
+    jets = unit(jax.random.normal(noise_key, frame.template.jets.shape), (0, 2))
     chosen = jax.random.randint(choice_key, (), 0, gabor.RESOLUTIONS)
     direction = jnp.asarray(frame.template.jets)[:, chosen].ravel()
     match = von_mises_fisher.sample(match_key, direction, jnp.exp(state["log_beta"][chosen]))
