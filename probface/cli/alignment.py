@@ -1,7 +1,6 @@
 """``probface align``."""
 
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,9 +14,9 @@ from probface.cli.options import (
     Method,
     Model,
     Overwrite,
+    Scheduler,
     Seed,
     SmallestFace,
-    complain,
     output,
     output_format,
     parse_box,
@@ -25,12 +24,9 @@ from probface.cli.options import (
 from probface.errors import ProbfaceError
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from probface.alignment.result import Alignment
 
 IMAGES_AT_ONCE = 32
-DRAWS = 400
 
 
 def align(
@@ -44,15 +40,14 @@ def align(
     smallest_face: SmallestFace = 35,
     measure: Measure = True,
     seed: Seed = 0,
+    scheduler: Scheduler = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Find the faces in images, and the posterior of their landmarks."""
-    from probface.alignment.aligner import Aligner
-    from probface.cli.rows import Layout
-    from probface.inference.runtime import in_parallel
-    from probface.io import annotations, results
+    from probface.cli.jobs import Job, fitting
+    from probface.cli.rows import write_rows
+    from probface.io import corpus
     from probface.io.images import list_images
-    from probface.io.progress import progress
 
     paths: list[Path] = []
     for given in images:
@@ -60,63 +55,35 @@ def align(
         paths += inside or [given]
     form = output_format(out, (".csv", ".json", ".pts", ".nc"), paths, overwrite)
     output_format(plot, PICTURES, paths, overwrite)
-    if (plot or form in (".pts", ".nc")) and len(paths) > 1:
-        raise ProbfaceError("--plot, .pts and .nc take one image; use .csv or .json for several")
-    aligner = Aligner(model, method=method, local=local, smallest_face=smallest_face)
-    layout = Layout(len(aligner.model.mesh.mean), measure)
-    start = parse_box(box)
-    failures = []
+    needs_faces = plot or form in (".pts", ".nc")
+    if needs_faces and (len(paths) > 1 or scheduler):
+        raise ProbfaceError("--plot, .pts and .nc take one image and no scheduler; use .csv or .json for several")
+    job = Job(fitting(model, method, local, smallest_face), parse_box(box), measure, seed)
 
-    def attempt(path: Path) -> "list[Alignment] | ProbfaceError":
-        try:
-            return aligner.align(path) if start is None else [aligner.fit(path, start)]
-        except ProbfaceError as error:
-            return error
-
-    def found() -> Iterator[tuple[Path, int, "Alignment"]]:
-        groups = (paths[first : first + IMAGES_AT_ONCE] for first in range(0, len(paths), IMAGES_AT_ONCE))
-        outcomes = chain.from_iterable(in_parallel(attempt, group) for group in groups)
-        for path, faces in zip(progress(paths, "aligning"), outcomes, strict=True):
-            if isinstance(faces, ProbfaceError):
-                complain(faces)
-                failures.append(path)
-                continue
-            if not faces:
-                typer.echo(f"{path}: no face was found", err=True)
-            if plot:
-                _plot(path, faces, plot, overwrite)
-            yield from ((path, number, face) for number, face in enumerate(faces))
-        if len(failures) == len(paths):
-            raise typer.Exit(1)  # before an earlier output is replaced by an empty one
-
-    def measured(face: "Alignment") -> "np.ndarray | None":
-        return face.measure(draws=DRAWS, seed=seed)[1] if layout.measures else None
-
-    if out and form in (".pts", ".nc"):
-        faces = [face for *_, face in found()]
-        if len(faces) != 1:
-            raise ProbfaceError(f"{out}: holds one face, and {len(faces)} were found; choose one with --box")
-        if form == ".pts":
-            annotations.write_pts(out, faces[0].landmarks, overwrite)
-        else:
-            results.write_netcdf(out, faces[0].to_arviz(seed=seed), overwrite)
-    elif form == ".json":
-        fields = ("confidence", "box", "dof", "landmarks", "covariance")
-        records = (
-            {"image": str(path), "face": number, **{key: getattr(face, key) for key in fields}}
-            | layout.record(measured(face))
-            for path, number, face in found()
-        )
-        results.write_json(out, records, overwrite)
+    outcomes: Iterable[corpus.Outcome]
+    if needs_faces:
+        faces = job.faces(paths[0])
+        if plot:
+            _plot(paths[0], faces, plot, overwrite)
+        if out and form in (".pts", ".nc"):
+            return _write_one(faces, out, seed, overwrite)
+        outcomes = [job.face_table(faces)]
+    elif scheduler:
+        outcomes = corpus.run_on_cluster(job.for_workers().align, paths, scheduler, out, f"align {job}")
     else:
-        header = ["image", "face", "confidence", *layout.columns]
-        rows = (
-            [str(path), number, face.confidence, *layout.cells(face.landmarks, face.covariance, measured(face))]
-            for path, number, face in found()
-        )
-        results.write_csv(out, header, rows, overwrite)
-    if failures:
-        raise typer.Exit(1)
+        outcomes = corpus.run_here(job.align, paths, IMAGES_AT_ONCE)
+    write_rows(job, paths, outcomes, ("image", "face", "confidence"), out, overwrite)
+
+
+def _write_one(faces: list["Alignment"], out: Path, seed: int, overwrite: bool) -> None:
+    from probface.io import annotations, results
+
+    if len(faces) != 1:
+        raise ProbfaceError(f"{out}: holds one face, and {len(faces)} were found; choose one with --box")
+    if out.suffix.lower() == ".pts":
+        annotations.write_pts(out, faces[0].landmarks, overwrite)
+    else:
+        results.write_netcdf(out, faces[0].to_arviz(seed=seed), overwrite)
 
 
 def _plot(image: Path, faces: list["Alignment"], path: Path, overwrite: bool) -> None:

@@ -24,6 +24,9 @@ SmallestFace = Annotated[float, typer.Option(help="The smallest face to look for
 Measure = Annotated[bool, typer.Option(help="Add head pose, eye and mouth measurements to .csv and .json.")]
 Fps = Annotated[float | None, typer.Option(help="Frames a second, in place of the file's own times or 25.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Share the files among a Dask cluster, and skip finished ones.")
+]
 Embedding = Annotated[
     str | None, typer.Option(help="Your own face embedding: MODULE:FUNCTION, an .onnx file or a trained .npz.")
 ]

@@ -1,8 +1,7 @@
 """``probface track``."""
 
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -15,19 +14,14 @@ from probface.cli.options import (
     Method,
     Model,
     Overwrite,
+    Scheduler,
     Seed,
     SmallestFace,
-    complain,
     output,
     output_format,
     parse_box,
 )
 from probface.errors import ProbfaceError
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from probface.tracking.track import Track
 
 FIELDS = ("frame", "time", "found", "confidence")
 
@@ -45,12 +39,14 @@ def track(
     fps: Fps = None,
     measure: Measure = True,
     seed: Seed = 0,
+    scheduler: Scheduler = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Follow faces' landmarks through videos: one row for each clip, track and frame."""
-    import probface as pf
-    from probface.cli.rows import Layout
-    from probface.io import results
+    from probface.cli.jobs import Job, fitting
+    from probface.cli.rows import write_rows
+    from probface.io import corpus, results
+    from probface.io.video import read_frames
     from probface.tracking.track import annotate
 
     form = output_format(out, (".csv", ".json", ".nc"), videos, overwrite)
@@ -62,56 +58,21 @@ def track(
         raise ProbfaceError("--plot takes one video")
     if box and everyone:
         raise ProbfaceError("--box marks one face, so it cannot go with --all")
-    aligner = pf.Aligner(model, method=method, local=local, smallest_face=smallest_face)
-    layout = Layout(len(aligner.model.mesh.mean), measure)
-    start = parse_box(box)
-    failures, drawn = [], []
+    if scheduler and (plot or form == ".nc"):
+        raise ProbfaceError("--plot and .nc take no scheduler")
+    job = Job(fitting(model, method, local, smallest_face), parse_box(box), measure, seed, fps, everyone)
+    fields = FIELDS if is_single else ("clip", "track", *FIELDS)
 
-    def tracks() -> Iterator[tuple[Path, int, "Track"]]:
-        for video in videos:
-            try:
-                own = (
-                    pf.track_all(video, aligner, fps=fps)
-                    if everyone
-                    else [pf.track(video, aligner, box=start, fps=fps)]
-                )
-            except ProbfaceError as error:
-                complain(error)
-                failures.append(video)
-                continue
-            if not any(one.found.any() for one in own):
-                typer.echo(f"{video}: no face was found", err=True)
-            drawn.extend(own if plot else [])
-            yield from ((video, number, one) for number, one in enumerate(own))
-        if len(failures) == len(videos):
-            raise typer.Exit(1)  # before an earlier output is replaced by an empty one
-
-    def frames() -> Iterator[tuple[dict[str, object], tuple["np.ndarray", "np.ndarray"], "np.ndarray | None"]]:
-        for video, number, one in tracks():
-            summaries = one.measure(seed=seed)[1] if layout.measures else [None] * len(one.time)
-            whose: dict[str, object] = {} if is_single else {"clip": str(video), "track": number}
-            for row, summary in enumerate(summaries):
-                fields = {key: getattr(one, key)[row].item() for key in FIELDS}
-                yield whose | fields, (one.landmarks[row], one.covariance[row]), summary
-
+    if scheduler:
+        outcomes = corpus.run_on_cluster(job.for_workers().track, videos, scheduler, out, f"track {job}")
+        return write_rows(job, videos, outcomes, fields, out, overwrite)
+    if not plot and form != ".nc":
+        return write_rows(job, videos, corpus.run_here(job.track, videos, 1), fields, out, overwrite)
+    tracks = job.tracks(videos[0])
     if out and form == ".nc":
-        [(*_, one)] = tracks()
-        results.write_netcdf(out, one.to_arviz(seed=seed), overwrite)
-    elif form == ".json":
-        records = (
-            fields | {"landmarks": landmarks, "covariance": covariance} | layout.record(summary)
-            for fields, (landmarks, covariance), summary in frames()
-        )
-        results.write_json(out, records, overwrite)
+        results.write_netcdf(out, tracks[0].to_arviz(seed=seed), overwrite)
     else:
-        header = [*([] if is_single else ["clip", "track"]), *FIELDS, *layout.columns]
-        rows = ([*map(_cell, fields.values()), *layout.cells(*points, own)] for fields, points, own in frames())
-        results.write_csv(out, header, rows, overwrite)
-    if plot and drawn:
-        annotate(drawn, drawn[0].clip_time, videos[0], plot, overwrite)
-    if failures:
-        raise typer.Exit(1)
-
-
-def _cell(field: object) -> object:
-    return int(field) if isinstance(field, bool) else field
+        write_rows(job, videos, [job.track_table(tracks)], fields, out, overwrite)
+    if plot:
+        times = tracks[0].clip_time if tracks else [frame.time for frame in read_frames(videos[0], fps)]
+        annotate(tracks, times, videos[0], plot, overwrite)

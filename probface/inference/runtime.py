@@ -4,8 +4,10 @@ import functools
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
 import jax
@@ -70,6 +72,7 @@ def spread(tree: T) -> T:
 WORKER = "probface-worker"
 # The most numbers that one call may hold in draws or particles: 2 GB in float64.
 MAX_NUMBERS = 250_000_000
+MAX_DRAWS = 1_000_000
 _forked_from_jax = False
 
 
@@ -89,6 +92,22 @@ def in_parallel(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     # A worker that waited for other workers could wait for ever.
     alone = len(items) < 2 or threading.current_thread().name.startswith(WORKER)
     return list((map if alone else _threads().map)(function, items))
+
+
+def in_groups(function: Callable[[T], R], items: Iterable[T], size: int) -> Iterator[R]:
+    """``in_parallel`` on so many items at a time, so that few results are held."""
+    unread = iter(items)
+    while group := list(islice(unread, size)):
+        yield from in_parallel(function, group)
+
+
+def ahead(items: Iterator[T], count: int = 4) -> Iterator[T]:
+    """The same items, a few of them made on another thread while the caller works on the last."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = deque(thread.submit(next, items, None) for _ in range(count))
+        while (item := coming.popleft().result()) is not None:
+            coming.append(thread.submit(next, items, None))
+            yield item
 
 
 def _after_fork() -> None:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from probface.errors import ProbfaceError
+from probface.inference.runtime import ahead
 from probface.io.files import PathLike, naming
 from probface.io.images import SUFFIXES, ImageLike, is_animated, list_images, read_image, read_pages
 from probface.io.outputs import DRAWING, MARK, replacing
@@ -72,17 +73,18 @@ def _is_picture(path: Path) -> bool:
 
 
 def _decode(video: VideoLike) -> Iterator[tuple[float | None, np.ndarray]]:
-    images: Iterable[ImageLike]
     if not isinstance(video, str | os.PathLike):
-        images = [video] if is_still(video) else video  # type: ignore[list-item]
-    elif Path(video).is_dir():
-        images = list_images(video)
-    elif _is_picture(Path(video)):
+        return _decode_images([video] if is_still(video) else video)  # type: ignore[list-item]
+    if Path(video).is_dir():
+        return ahead(_decode_images(list_images(video)))
+    if _is_picture(Path(video)):
         return _decode_pages(video)
-    else:
-        from probface.io.decoder import decode_file
+    from probface.io.decoder import decode_file
 
-        return decode_file(video, DEFAULT_FPS)
+    return ahead(decode_file(video, DEFAULT_FPS))
+
+
+def _decode_images(images: Iterable[ImageLike]) -> Iterator[tuple[None, np.ndarray]]:
     return ((None, read_image(image)) for image in images)
 
 
