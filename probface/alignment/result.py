@@ -19,7 +19,7 @@ from probface.inference import student
 from probface.inference.gaussian import mahalanobis, product, sqrt2
 from probface.inference.geometry import Similarity, bounding_box, crop_frame, fit_similarity, linear_part
 from probface.inference.labels import POSED
-from probface.inference.runtime import check_count, check_total
+from probface.inference.runtime import MAX_DRAWS, check_count, check_total
 from probface.inference.seeds import Seed, as_number, generator
 from probface.io.images import ImageLike, read_image
 
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from pandas import DataFrame
     from xarray import DataTree
 
-MAX_DRAWS = 1_000_000
 LABELS = POSED.plus({"landmarks": ["landmark", "axis"], "shape": ["mode"], "observed": ["landmark", "axis"]})
 
 
@@ -48,10 +47,23 @@ class Trace(NamedTuple):
     def fit(self) -> Fit:
         return jax.tree.map(lambda part: part[self.row], self.fits)
 
+    @property
+    def to_image(self) -> Similarity:
+        """From the crop's pixels."""
+        return self.frame.after(crop_frame(len(self.crop), self.model.detector.crop_unit).inverse())
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Alignment:
-    """Where a face's landmarks are: a multivariate Student-t posterior, in image pixels."""
+    """Where a face's landmarks are: a multivariate Student-t posterior, in image pixels.
+
+    Example:
+        >>> [face] = pf.align(pf.demo.portrait())
+        >>> face.sample(500)[:, pf.LEFT_EYE].shape
+        (500, 6, 2)
+        >>> list(face.measurements().loc["yaw"].index)
+        ['mean', 'sd', 'lower', 'upper']
+    """
 
     landmarks: np.ndarray
     covariance: np.ndarray
@@ -196,9 +208,7 @@ class Alignment:
             return plots.show_image(ax, read_image(image))
         if ax is not None and ax.images:
             return ax
-        detector = self.trace.model.detector
-        to_image = self.trace.frame.after(crop_frame(detector.crop_size, detector.crop_unit).inverse())
-        return plots.show_image(ax, self.trace.crop, to_image.matrix)
+        return plots.show_image(ax, self.trace.crop, self.trace.to_image.matrix)
 
 
 def seen_root(mesh: PointDistribution, fit: Fit) -> np.ndarray:

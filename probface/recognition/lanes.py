@@ -55,26 +55,21 @@ def follow_everyone(
     tracker = Tracker(as_aligner(model.gallery.aligner), box)
     lanes: dict[int, Lane] = {}
     occupants: dict[int, int] = {}  # the tracker's number for the face in each lane
-    previous = np.zeros(0)
     for index, frame in enumerate(frames):
-        # The paper's model takes frames as independent, so it would count a repeated picture twice.
-        if model.gallery.preset == "paper":
-            is_repeat = np.array_equal(frame.pixels, previous)
-            previous = frame.pixels.copy()  # a camera may hand over the same buffer every time
-            if is_repeat:
-                yield Moment(frame.time, [_repeated(lane) for lane in lanes.values()])
-                continue
-
         faces = tracker.step(frame)
         newcomers = [number for number in faces if number not in occupants.values()]
         for number in newcomers:
             occupants[next(place for place in count() if occupants.get(place) not in faces)] = number
         for place, number in occupants.items():
-            if number in faces:
-                now = Seen(frame.time, model.gallery.sight(frame.pixels, faces[number]))
-                lanes[place] = advance(step, options, None if number in newcomers else lanes[place], index, now)
+            lane = None if number in newcomers else lanes[place]
+            if lane and number not in faces:
+                lanes[place] = lane._replace(visible=False, is_new=False)
+            # The paper's model takes frames as independent, so it would count a repeated picture twice.
+            elif lane and model.gallery.preset == "paper" and faces[number] is lane.belief.seen.sighting.face:
+                lanes[place] = _repeated(lane)
             else:
-                lanes[place] = lanes[place]._replace(visible=False, is_new=False)
+                now = Seen(frame.time, model.gallery.sight(frame.pixels, faces[number]))
+                lanes[place] = advance(step, options, lane, index, now)
         yield Moment(frame.time, list(lanes.values()))
 
 

@@ -14,6 +14,7 @@ from probface.alignment.result import Alignment
 from probface.detection.finder import same_face
 from probface.errors import ProbfaceError
 from probface.inference.geometry import Similarity
+from probface.io.crops import cut
 from probface.io.video import Frame
 from probface.tracking import association
 from probface.tracking.association import Expectation, Looks, looks_of
@@ -22,8 +23,6 @@ from probface.tracking.association import Expectation, Looks, looks_of
 SEARCH_INTERVAL, PATIENCE = 0.3, 2.0
 # Over how many seconds the belief about a face's shapes fades back to the PCA prior.
 MEMORY = 0.5
-# Every so many rows and columns are compared to see whether a frame repeats the last.
-SPARSE = 5
 
 
 class _Followed(NamedTuple):
@@ -47,22 +46,20 @@ class Tracker:
         self.aligner, self.box, self.memory = aligner, box, memory
         self.followed: dict[int, _Followed] = {}
         self._visible: list[int] = []
-        self._picture = np.zeros(0, np.uint8)
         self._numbers = count()
         self._searched = -math.inf
         belief = anchor(aligner.model.mesh, aligner.settings)
         self._blank = Memory(belief.mean, belief, np.float32(0))  # type: ignore[arg-type]
 
     def step(self, frame: Frame) -> dict[int, Alignment]:
-        """The faces in this frame, by the number of their track."""
-        before, self._picture = self._picture, frame.pixels[::SPARSE, ::SPARSE].copy()
+        """The faces in this frame, by the number of their track. A repeated picture gives the very same fits."""
         if self.box is None:
             waiting = {n: own for n, own in self.followed.items() if frame.time - own.expected.time <= PATIENCE}
             self.followed = {n: own for n, own in self.followed.items() if n in waiting or n in self._visible}
         elif not self.followed:
             return self._begin_in_box(frame, self.box)
 
-        candidates = self._advance(frame, np.array_equal(before, self._picture))
+        candidates = self._advance(frame)
         owners = self._associate(frame.time, candidates)
         due = self.box is None and frame.time - self._searched >= SEARCH_INTERVAL
         if due or len(owners) < len(self.followed) or not self.followed:
@@ -98,13 +95,13 @@ class Tracker:
         self._visible = [self._begin(frame.time, face, looks_of(frame.pixels, face))]
         return {self._visible[0]: face}
 
-    def _advance(self, frame: Frame, is_repeat: bool) -> list[_Candidate]:
+    def _advance(self, frame: Frame) -> list[_Candidate]:
         """Each face of the last frame, fitted again from where it was."""
         if not self._visible:
             return []
         tracks = [self.followed[number] for number in self._visible]
         # A fit depends a little on where its crop was cut, so fitting one picture again would invent a movement.
-        if is_repeat:
+        if all(_is_unchanged(track.face, frame.pixels) for track in tracks):
             return [_Candidate(own.face, own.expected.looks, n) for n, own in zip(self._visible, tracks, strict=True)]
         starts = Similarity(*np.array([track.face.pose for track in tracks]).T)
         memories = [track.memory._replace(keep=self._keep(frame.time - track.expected.time)) for track in tracks]  # type: ignore[arg-type]
@@ -127,6 +124,10 @@ class Tracker:
             for face, looks, _ in candidates
         ]
         return {row: numbers[column] for row, column in association.assign(odds)}
+
+
+def _is_unchanged(face: Alignment, pixels: np.ndarray) -> bool:
+    return np.array_equal(cut(pixels, face.trace.to_image, len(face.trace.crop)), face.trace.crop)
 
 
 def follow_one(frames: Iterable[Frame], tracker: Tracker) -> Iterator[tuple[Frame, Alignment | None, int]]:
