@@ -9,19 +9,19 @@ import numpy as np
 
 from probface.alignment.aligner import Aligner, as_aligner
 from probface.errors import ProbfaceError
-from probface.inference.runtime import check_count
-from probface.inference.seeds import Seed, as_number, random_key
+from probface.inference.runtime import check_count, in_groups
+from probface.inference.seeds import Seed, as_number, generator, random_key
 from probface.inference.sharing import bucket
 from probface.io.files import PathLike
 from probface.io.images import ImageLike, list_images, read_image
 from probface.io.progress import progress
 from probface.io.video import is_still
 from probface.recognition.features import Embedding, Stills, as_embedding, join, sight
-from probface.recognition.identity.partitions import Faces, sample_partitions
+from probface.recognition.identity.partitions import Faces, neighbours, sample_partitions
 from probface.recognition.identity.recogniser import Recogniser, as_recogniser, name_of
 from probface.recognition.photos import check_features, left_to_right
 
-MAX_FACES, WARMUP = 10_000, 20
+MAX_FACES, WARMUP, AT_ONCE = 10_000, 20, 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,18 +58,32 @@ def cluster(
     Args:
         draws: partitions drawn from the posterior; ``together`` is their mean.
         model, embedding: a trained recogniser, and the further features that it was trained with.
+
+    Example:
+        >>> pf.cluster(pf.demo.clip(3)).labels.tolist()
+        [0, 0, 0]
     """
     check_count("draws", draws, 1, 10_000)
     recogniser, embedding, seed = as_recogniser(model), as_embedding(embedding), as_number(seed)
     aligner = as_aligner(aligner)
+
+    def describe(pixels: np.ndarray) -> list[tuple[Stills, np.ndarray]]:
+        return [
+            (sight(pixels, face, embedding=embedding).stills, face.box)
+            for face in left_to_right(aligner.search(pixels))
+        ]
+
     stills, numbers, boxes = [], [], []
-    for number, photo in enumerate(progress(_each(photos), "finding faces")):
-        pixels = read_image(photo)
-        for face in left_to_right(aligner.search(pixels)):
-            stills.append(sight(pixels, face, embedding=embedding).stills)
+    # A generator may hand over the same buffer every time, and the user's function may not be safe for threads.
+    pictures = (np.array(read_image(photo)) for photo in _each(photos))
+    for number, faces in enumerate(
+        progress(in_groups(describe, pictures, 1 if embedding else AT_ONCE), "finding faces")
+    ):
+        for own, box in faces:
+            stills.append(own)
             check_features(recogniser, embedding, stills[-1])
             numbers.append(number)
-            boxes.append(face.box)
+            boxes.append(box)
         if len(stills) > MAX_FACES:
             raise ProbfaceError(
                 f"the first {number + 1:,} photos show {len(stills):,} faces; the limit is {MAX_FACES:,}"
@@ -89,9 +103,12 @@ def together_probability(recogniser: Recogniser, stills: Stills, draws: int, see
     vectors, poor = recogniser.features(stills)
     count = len(poor)
     padding = ((0, max(32, bucket(count)) - count), (0, 0))
-    products = np.stack([padded @ padded.T for padded in (np.pad(block, padding) for block in vectors)], -1)
+    products = np.zeros((count + padding[0][1],) * 2 + (len(vectors),), np.float32)
+    for index, block in enumerate(vectors):
+        products[:count, :count, index] = block @ block.T
+    nearest = neighbours(products[:count, :count, 0], generator(seed, vectors))
     weights = 1 / (recogniser.variances.shares[..., 2].min(0) + poor)
-    faces = Faces(products, np.pad(poor, padding), np.pad(weights, padding))  # type: ignore[arg-type]
+    faces = Faces(products, *(np.pad(part, padding) for part in (poor, weights, nearest)))  # type: ignore[arg-type]
     partitions = sample_partitions(random_key(seed, vectors), recogniser.variances, faces, count, WARMUP + draws)
     together = np.zeros((count, count), np.float32)
     for labels in np.asarray(partitions)[WARMUP:, :count]:
