@@ -1,4 +1,4 @@
-"""Bayesian face alignment and recognition."""
+"""Bayesian face alignment and recognition. The examples in docstrings follow ``import probface as pf``."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from probface.alignment.result import Alignment
     from probface.alignment.shape_model import ShapeModel
     from probface.errors import ProbfaceError, ProbfaceWarning
+    from probface.evaluation import demo
     from probface.evaluation.comparison import Comparison, compare
     from probface.inference.filters import particle_filter
     from probface.inference.state_space import StateSpaceModel
@@ -63,13 +64,15 @@ _HOMES = {
 __all__ = [
     "INNER_LIPS", "JAW", "LEFT_BROW", "LEFT_EYE", "MOUTH", "NOSE", "OUTER_LIPS", "RIGHT_BROW", "RIGHT_EYE",
     "Aligner", "Alignment", "Comparison", "Gallery", "OnnxEmbedding", "ProbfaceError", "ProbfaceWarning", "Recognition",
-    "RecognitionModel", "ShapeModel", "StateSpaceModel", "Track", "align", "cluster", "compare", "identify",
-    "match_templates", "mcmc", "particle_filter", "particle_mcmc", "recognize", "smc", "stream", "track", "track_all",
-    "track_live", "train", "verify",
+    "RecognitionModel", "ShapeModel", "StateSpaceModel", "Track", "align", "cluster", "compare", "demo",
+    "identify", "match_templates", "mcmc", "particle_filter", "particle_mcmc", "recognize", "smc", "stream", "track",
+    "track_all", "track_live", "train", "verify",
 ]  # fmt: skip
 
 
 def __getattr__(name: str) -> object:
+    if name == "demo":
+        return import_module("probface.evaluation.demo")
     for home, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"probface.{home}"), name)

@@ -18,7 +18,7 @@ from probface.inference.arrays import Numbers
 from probface.inference.filters import particle_filter, run_filter
 from probface.inference.labels import Labels
 from probface.inference.predictive import companions
-from probface.inference.runtime import check_count, check_total, compiled, timed
+from probface.inference.runtime import MAX_DRAWS, check_count, check_total, compiled, timed
 from probface.inference.seeds import Seed, as_number, generator, random_key
 from probface.inference.smoothing import backward_sample
 from probface.inference.state_space import (
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from numpyro.distributions import Distribution
     from xarray import DataTree
 
-MAX_RUNS, MAX_DRAWS = 10_000, 1_000_000
+MAX_RUNS = 10_000
 # A filter of so many particles finds each NUTS chain a start where the posterior has its mass.
 STARTING_PARTICLES = 500
 
@@ -196,6 +196,11 @@ def smc(
     Args:
         method: ``"bootstrap"``, ``"guided"`` or ``"tempered"``; see ``particle_filter``.
         draws: smoothed paths from each run. They are drawn when first asked for.
+
+    Example:
+        >>> run = pf.smc(pf.demo.random_walk(), [0.3, 0.4, 0.1])
+        >>> run.log_evidence.shape, run.paths["level"].shape
+        ((4,), (4, 250, 3))
     """
     data, seed = _as_arrays(data), as_number(seed)
     particle_filter(model, particles, method)
@@ -219,7 +224,13 @@ def mcmc(
     seed: Seed = 0,
     start: Mapping[str, Numbers] | None = None,
 ) -> ChainRun:
-    """NUTS on the whole path. Each chain starts from ``start``, or from a path that a small filter of its own drew."""
+    """NUTS on the whole path. Each chain starts from ``start``, or from a path that a small filter of its own drew.
+
+    Example:
+        >>> run = pf.mcmc(pf.demo.random_walk(), [0.3, 0.4, 0.1])
+        >>> run.to_arviz().posterior["level"].dims
+        ('chain', 'draw', 'frame')
+    """
     from probface.inference.nuts import run_nuts
 
     data, seed = _as_arrays(data), as_number(seed)
@@ -256,6 +267,13 @@ def particle_mcmc(
     Args:
         build: from a value for each of ``prior``'s names to the model.
         particles: enough for the log-evidence to vary by about 1 between runs of ``smc``.
+
+    Example:
+        >>> import numpyro.distributions as dist
+        >>> prior = {"step": dist.HalfNormal(1.0)}
+        >>> run = pf.particle_mcmc(lambda own: pf.demo.random_walk(own["step"]), prior, [0.3, 0.4, 0.1])
+        >>> run.parameters["step"].shape
+        (4, 1000)
     """
     from probface.inference.marginal import marginal_sampler, run_marginal
     from probface.inference.state_space import draw

@@ -1,22 +1,16 @@
-"""The architecture, what importing costs, what compiles, and the manual's examples."""
+"""The architecture, what importing costs, and what compiles."""
 
 import ast
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
 
 import jax.monitoring
-import nbformat
 import numpy as np
-import pytest
-from nbclient import NotebookClient
-from PIL import Image
 
 import probface as pf
 import probface.cli
-from probface.io.video import Frame, write_video
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
@@ -110,34 +104,3 @@ print(*[face.landmarks[30, 0] for face in faces], np.log(result.unknown))
     np.testing.assert_allclose(one[1:], two[1:], atol=0.05)
     if sys.platform == "linux":
         assert any("fit_crops" in path.name for path in (tmp_path / "probface").iterdir())
-
-
-def run_examples(page, scope):
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
-        exec(block, scope)
-    return scope
-
-
-def test_the_inference_page_runs():
-    scope = run_examples("docs/inference.md", {})
-    assert abs(scope["filtered"].log_evidence.mean() - scope["chains"].log_evidence) < 0.5
-
-
-def test_the_readme_and_the_api_page_run(tmp_path, monkeypatch, hopper, collins, clip):
-    monkeypatch.chdir(tmp_path)
-    for name, pixels in {"photo": hopper, "ada": hopper, "bea": collins}.items():
-        Image.fromarray(pixels).save(f"{name}.jpg")
-    write_video("clip.mp4", [Frame(index / 25, pixels) for index, pixels in enumerate(clip(hopper))])
-    scope, text = run_examples("README.md", {}), (ROOT / "README.md").read_text()
-    assert scope["result"].identity == "ada"
-    assert len(run_examples("docs/api.md", scope)["evidence"].elapsed) == 3
-    commands = re.findall(r"^probface (.*?)(?:#.*)?$", text, re.MULTILINE)
-    assert commands
-    for command in commands:
-        assert pf.cli.app(command.split(), standalone_mode=False) is None
-
-
-@pytest.mark.parametrize("path", sorted((ROOT / "analysis").glob("*.ipynb")), ids=lambda path: path.stem)
-def test_a_notebook_runs_and_plots(path):
-    notebook = NotebookClient(nbformat.read(path, 4), timeout=1500).execute()
-    assert any("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", []))

@@ -36,6 +36,11 @@ class Aligner:
         detectors: which of a MOSSE model's detectors to fuse, such as ``["intensity"]``.
         finder: the path of a trained face finder, in place of the shipped one.
         smallest_face: the smallest face to look for, in pixels from brow to chin. Halving it quadruples the search.
+
+    Example:
+        >>> aligner = pf.Aligner(smallest_face=80)
+        >>> aligner.fit(pf.demo.portrait(), box=(170, 150, 180, 180)).confidence > 0.9
+        True
     """
 
     def __init__(
@@ -122,5 +127,11 @@ def as_aligner(aligner: Aligner | PathLike) -> Aligner:
 
 
 def align(image: ImageLike, model: Aligner | PathLike = "default") -> list[Alignment]:
-    """Every face in the image, most confident first; an empty list if there is none."""
+    """Every face in the image, most confident first; an empty list if there is none.
+
+    Example:
+        >>> [face] = pf.align(pf.demo.portrait())
+        >>> face.landmarks.shape
+        (68, 2)
+    """
     return as_aligner(model).align(image)

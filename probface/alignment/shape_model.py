@@ -104,6 +104,11 @@ class ShapeModel:
 
     Attributes:
         state_space, data: the same model for ``smc`` and ``mcmc``, and its one frame.
+
+    Example:
+        >>> shape = pf.ShapeModel(pf.align(pf.demo.portrait())[0])
+        >>> shape.conjugate().mean.shape  # four for the pose, then the modes
+        (44,)
     """
 
     def __init__(

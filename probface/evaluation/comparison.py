@@ -52,6 +52,12 @@ class Comparison:
         evidence: by sampler and identity: log-evidence, its sd between runs, and the probability among those
             compared; seconds, divergences and the worst R-hat.
         notes: what is wrong with any of it.
+
+    Example:
+        >>> gallery, stills = pf.demo.cast()
+        >>> comparison = pf.compare(pf.demo.clip(2), gallery, frames=2, identities=1)
+        >>> sorted(comparison.ranking.to_dataframe().index)
+        ['bootstrap', 'guided', 'nuts', 'tempered']
     """
 
     identity: str
@@ -118,6 +124,12 @@ def compare(
         particles, runs: for every filter.
         draws: for each of four NUTS chains.
         sweep: further factors on the particles and draws to try, such as ``(0.25, 4)``.
+
+    Example:
+        >>> gallery, stills = pf.demo.cast()
+        >>> comparison = pf.compare(pf.demo.clip(2), gallery, frames=2, identities=1)
+        >>> comparison.identity
+        'Grace Hopper'
     """
     model, seed = as_model(gallery, model), as_number(seed)
     check_count("identities", identities, 1, 100)

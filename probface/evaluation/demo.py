@@ -1,16 +1,26 @@
-"""A first run that needs no download and no data."""
+"""Samples that need no download, and a first run on them.
+
+Example:
+    >>> pf.demo.portrait().shape, len(pf.demo.clip())
+    ((600, 512, 3), 50)
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
 import numpy as np
+from jaxtyping import ArrayLike
 
 from probface.alignment.aligner import align
+from probface.inference.state_space import StateSpaceModel
 from probface.io.images import read_image
 from probface.io.outputs import DRAWING, check_output
 from probface.recognition.gallery import Gallery
 from probface.recognition.recognize import recognize
+from probface.tracking.clips import track
+
+PICTURES = ("landmarks.png", "roll.png", "identity.png")
 
 
 def portrait() -> np.ndarray:
@@ -41,6 +51,22 @@ def synthetic_clip(pixels: np.ndarray, frames: int = 20, seed: int = 0) -> Itera
         yield (moved + 4 * rng.standard_normal(moved.shape, np.float32)).clip(0, 255).astype(np.uint8)
 
 
+def clip(frames: int = 50) -> list[np.ndarray]:
+    """The portrait, swaying at 25 frames a second."""
+    return list(synthetic_clip(portrait(), frames))
+
+
+def random_walk(step: ArrayLike = 0.1) -> StateSpaceModel:
+    """A ``level`` that drifts by this sd at each frame, and is seen with an sd of 0.5."""
+    from numpyro.distributions import Normal
+
+    return StateSpaceModel(
+        initial=lambda frame: {"level": Normal(0.0, 1.0)},
+        transition=lambda state, frame: {"level": Normal(state["level"], step)},
+        log_likelihood=lambda state, frame: Normal(state["level"], 0.5).log_prob(frame),
+    )
+
+
 def cast(preset: str = "default") -> tuple[Gallery, dict[str, np.ndarray]]:
     """A gallery of Grace Hopper and two lookalikes, and their stills."""
     stills = {
@@ -55,11 +81,11 @@ def cast(preset: str = "default") -> tuple[Gallery, dict[str, np.ndarray]]:
 
 
 def run_demo(folder: Path, overwrite: bool = False) -> Iterator[str]:
-    """Align, enrol and recognise; yield what there is to say about it."""
+    """Align, track, enrol and recognise; yield what there is to say about it."""
     from probface.reporting.axes import save_plot
 
     folder.mkdir(parents=True, exist_ok=True)
-    for name in ("landmarks.png", "identity.png"):
+    for name in PICTURES:
         check_output(folder / name, DRAWING, overwrite=overwrite)
     gallery, stills = cast()
     photo = stills["Grace Hopper"]
@@ -73,6 +99,13 @@ def run_demo(folder: Path, overwrite: bool = False) -> Iterator[str]:
     )
     save_plot(ax, folder / "landmarks.png", overwrite=overwrite)
 
+    swaying = track(clip())
+    roll = swaying.measurements().xs("roll", level="measurement")
+    yield "Tracked a clip synthesised from it. Her head's roll, in degrees, with its 90% interval:"
+    for row in roll.iloc[::12].itertuples():
+        yield f"  {row.time:.2f} s  {row.mean:5.1f}  ({row.lower:.1f} to {row.upper:.1f})"
+    save_plot(swaying.plot_measurement("roll"), folder / "roll.png", overwrite=overwrite)
+
     yield f"Enrolled her and two invented lookalikes, which are warps of the same photo:\n  {gallery}"
     result = recognize([*synthetic_clip(photo, 30), *synthetic_clip(stills["Lookalike A"], 15)], gallery)
     yield "Recognised a clip synthesised from those stills (so this shows the workflow, not the accuracy):"
@@ -82,4 +115,4 @@ def run_demo(folder: Path, overwrite: bool = False) -> Iterator[str]:
     for name, probability in {**result.probabilities, "(unknown)": result.unknown}.items():
         yield f"  {name:<14}{probability:.6f}"
     save_plot(result.plot(), folder / "identity.png", overwrite=overwrite)
-    yield f"Pictures: {folder / 'landmarks.png'} and {folder / 'identity.png'}"
+    yield f"Pictures, in {folder}: {', '.join(PICTURES)}"

@@ -43,6 +43,14 @@ def particle_filter(
         method: ``"bootstrap"`` proposes from the transition and ``"guided"`` from the model's proposal.
             ``"tempered"`` brings each frame in gradually, with HMC moves. ``"mcmc"`` runs a Markov chain at each frame.
         resample_below: the share of the particles that the ESS must fall under for them to be resampled.
+
+    Example:
+        >>> import jax
+        >>> init, step = pf.particle_filter(pf.demo.random_walk(), particles=100)
+        >>> particles, info = init(jax.random.key(0), 0.3)
+        >>> particles, info = step(jax.random.key(1), particles, 0.4)
+        >>> particles.states["level"].shape
+        (100,)
     """
     check_choice("method", method, KERNELS)
     check_count("particles", particles, 2, MAX_NUMBERS)

@@ -46,6 +46,13 @@ class Gallery:
         preset: ``"default"``, or ``"paper"`` for the paper's nine-point model.
         embedding: further features: a function ``(pixels, face) -> vector``, an ONNX model or a trained network.
         aligner: finds the points; it needs the 68-point markup.
+
+    Example:
+        >>> gallery = pf.Gallery()
+        >>> gallery.enroll("Grace Hopper", pf.demo.portrait())
+        >>> gallery.save("cast.npz")
+        >>> pf.Gallery.load("cast.npz").names
+        ['Grace Hopper']
     """
 
     def __init__(

@@ -47,6 +47,12 @@ class RecognitionModel:
 
     Attributes:
         state_space: the ``StateSpaceModel``. Assign another to it, and ``recognize`` and ``compare`` run that one.
+
+    Example:
+        >>> gallery, stills = pf.demo.cast()
+        >>> wary = pf.RecognitionModel(gallery, unknown=0.9)
+        >>> pf.recognize(pf.demo.clip(5), gallery, model=wary).identity
+        'Grace Hopper'
     """
 
     def __init__(

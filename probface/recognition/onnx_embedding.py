@@ -25,6 +25,12 @@ class OnnxEmbedding:
     Args:
         convention: ``"arcface"`` for pixels in -1..1, or ``"sface"`` for 0..255. By default the graph decides:
             one that starts by scaling its input gets 0..255.
+
+    Example:
+        >>> gallery = pf.Gallery(embedding=pf.OnnxEmbedding("arcface.onnx", "arcface"))
+        >>> gallery.enroll("Grace Hopper", pf.demo.portrait())
+        >>> gallery.network.startswith("onnx-arcface")
+        True
     """
 
     def __init__(self, path: PathLike, convention: str | None = None) -> None:

@@ -78,6 +78,10 @@ def verify(
     Args:
         prior: that probability before looking.
         model, embedding: a trained recogniser, and the further features that it was trained with.
+
+    Example:
+        >>> pf.verify(pf.demo.portrait(), pf.demo.clip(5)).probability > 0.99
+        True
     """
     if not 0 < prior < 1:
         raise ProbfaceError(f"prior is a probability between 0 and 1, not {prior!r}")
@@ -104,7 +108,13 @@ def identify(
     model: RecognitionModel | PathLike | None = None,
     seed: Seed = 0,
 ) -> list[Identification]:
-    """Who each face in a photo is, from left to right. Faces are judged apart, so two may get one name."""
+    """Who each face in a photo is, from left to right. Faces are judged apart, so two may get one name.
+
+    Example:
+        >>> gallery, stills = pf.demo.cast()
+        >>> [face.identity for face in pf.identify(stills["Lookalike A"], gallery)]
+        ['Lookalike A']
+    """
     model, options = as_model(gallery, model), Options(seed=as_number(seed))
     step = follower(model, options, model.prior(prior))
     pixels = read_image(image)

@@ -47,6 +47,11 @@ def recognize(
         prior: a weight for each name, and optionally for None (unknown).
         box: follow only the face that is here in the first frame.
         model: a ``RecognitionModel`` with other priors or parts, or the path of a trained recogniser.
+
+    Example:
+        >>> gallery, stills = pf.demo.cast()
+        >>> pf.recognize(pf.demo.clip(5), gallery).identity
+        'Grace Hopper'
     """
     model = as_model(gallery, model)
     options = Options(method, particles, resampling, tempered, guided, runs, as_number(seed))
@@ -74,7 +79,15 @@ def stream(
     fps: float | None = None,
     times: Iterable[float] | None = None,
 ) -> Iterator[Belief]:
-    """Who is on screen, after each frame of a video or of any iterator, as it arrives. Nothing is kept."""
+    """Who is on screen, after each frame of a video or of any iterator, as it arrives. Nothing is kept.
+
+    Example:
+        >>> gallery, stills = pf.demo.cast()
+        >>> for belief in pf.stream(pf.demo.clip(2), gallery):
+        ...     print(belief.frame, belief.identity)
+        0 Grace Hopper
+        1 Grace Hopper
+    """
     model = as_model(gallery, model)
     options = Options(particles=particles, seed=as_number(seed))
     step = follower(model, options, model.prior(prior))

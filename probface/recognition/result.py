@@ -12,7 +12,7 @@ import numpy as np
 from probface.errors import ProbfaceError
 from probface.inference.geometry import crop_frame
 from probface.inference.labels import POSED
-from probface.inference.runtime import check_count, check_total
+from probface.inference.runtime import MAX_DRAWS, check_count, check_total
 from probface.inference.seeds import Seed, as_number, generator
 from probface.inference.sharing import Figures
 from probface.io.archive import Metadata
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from xarray import Dataset, DataTree
 
-MAX_DRAWS = 1_000_000
+DRAWS_A_PARTICLE = 10
 LABELS = POSED.plus({"log_beta": ["resolution"], "deformation": ["point", "axis"], "points": ["point", "axis"]})
 
 
@@ -42,6 +42,14 @@ class Recognition:
         unknown: the probability of nobody enrolled; with ``probabilities`` it sums to 1.
         found: whether any face was seen.
         segments: who is on screen when, over all tracks.
+
+    Example:
+        >>> gallery, stills = pf.demo.cast()
+        >>> result = pf.recognize(pf.demo.clip(5), gallery)
+        >>> [(own.identity, own.first_frame, own.last_frame) for own in result.segments]
+        [('Grace Hopper', 0, 4)]
+        >>> result.history.probabilities.dims
+        ('frame', 'identity')
     """
 
     def __init__(
@@ -131,14 +139,25 @@ class Recognition:
         index = np.where(who == len(self.names), -1, who)
         return {name: part[order] for name, part in {"identity_index": index, **states}.items()}
 
-    def to_arviz(self, draws: int = 1000, seed: Seed = 0) -> DataTree:
+    @property
+    def _effective_particles(self) -> float:
+        """Of the likeliest enrolled person, in the frames up to their last."""
+        if not self._segment:
+            return 0.0
+        ess = self.history.ess.values[: self._segment.last_frame + 1, self._belief.probabilities[0, :-1].argmax()]
+        return float(ess[ess > 0][-1]) if ess.any() else np.inf
+
+    def to_arviz(self, draws: int | None = None, seed: Seed = 0) -> DataTree:
         """Equally weighted draws at the last frame, one chain for each run, beside the filter's own figures.
 
-        Copies of a particle are adjacent draws, so ArviZ's ESS counts them once.
+        Copies of a particle are adjacent draws, so ArviZ's ESS counts them once. It cannot see them in a chain that is
+        nearly all one particle, so without ``draws`` a chain has 1,000 only if its particles are worth so many.
         """
         from probface.reporting.trees import to_tree
 
         runs, points = self.settings["runs"], POINTS[self.settings["preset"]]
+        if draws is None:
+            draws = int(np.clip(DRAWS_A_PARTICLE * self._effective_particles, 4, 1000))
         check_count("draws", draws, 1, MAX_DRAWS)
         check_total(f"{runs:,} runs of {draws:,} draws", runs * draws * (2 * len(points) + 29))
         attrs = {**self.settings, "draw_seed": as_number(seed), "frame": -1}

@@ -1,5 +1,6 @@
 """From a video to tracks: of one face, of all faces, or frame by frame."""
 
+import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -52,13 +53,18 @@ def track(
     """Follow one face through a video: the one in ``box`` on the first frame, or else the most confident.
 
     ``memory`` is the time in seconds over which the belief about the face's shapes fades.
+
+    Example:
+        >>> pf.track(pf.demo.clip(10))
+        Track(10 frames over 0.36 s, face found in 10)
     """
     tracker = Tracker(as_aligner(model), box, memory)
     steps = follow_one(read_frames(video, fps, times), tracker)
     clock, people = _record((frame.time, {number: face} if face else {}) for frame, face, number in steps)
     if len(people) > 1:
+        where = f"{os.fspath(video)}: " if isinstance(video, str | os.PathLike) else ""
         message = (
-            f"the face is lost, and a new one is followed from {clock[people[1][0].frame]:.2f} s; "
+            f"{where}the face is lost, and a new one is followed from {clock[people[1][0].frame]:.2f} s; "
             "give a box to stay with one person, or use track_all"
         )
         warnings.warn(message, ProbfaceWarning, stacklevel=2)
@@ -73,7 +79,14 @@ def track_all(
     times: Iterable[float] | None = None,
     memory: float = MEMORY,
 ) -> list[Track]:
-    """A track for each stay of each face, in the order of their arrival. Each runs from its first frame to its last."""
+    """A track for each stay of each face, in the order of their arrival. Each runs from its first frame to its last.
+
+    Example:
+        >>> import numpy as np
+        >>> twins = [np.hstack([frame, frame[:, ::-1]]) for frame in pf.demo.clip(5)]
+        >>> len(pf.track_all(twins))
+        2
+    """
     tracker = Tracker(as_aligner(model), memory=memory)
     clock, people = _record((frame.time, tracker.step(frame)) for frame in read_frames(video, fps, times))
     return [_smoothed(tracker, clock, range(own[0].frame, own[-1].frame + 1), [own]) for own in people]
@@ -88,7 +101,12 @@ def track_live(
     times: Iterable[float] | None = None,
     memory: float = MEMORY,
 ) -> Iterator[Estimate]:
-    """As ``track``, but filtered alone: an answer after each frame of any iterator, as it arrives."""
+    """As ``track``, but filtered alone: an answer after each frame of any iterator, as it arrives.
+
+    Example:
+        >>> [estimate.found for estimate in pf.track_live(iter(pf.demo.clip(3)))]
+        [True, True, True]
+    """
     tracker = Tracker(as_aligner(model), box, memory)
     points = len(tracker.aligner.model.mesh.mean)
     nowhere = np.full((points, 2), np.nan), np.full((points, 2, 2), np.nan)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from probface.alignment.measurements import (
     FACIAL,
@@ -19,11 +20,11 @@ from probface.alignment.measurements import (
     summarise,
 )
 from probface.alignment.model import AlignmentModel
-from probface.alignment.result import LABELS, MAX_DRAWS, check_draws, decompose
+from probface.alignment.result import LABELS, check_draws, decompose
 from probface.errors import ProbfaceError, check_choice
 from probface.inference import student
 from probface.inference.gaussian import sqrt2
-from probface.inference.runtime import check_count, check_total
+from probface.inference.runtime import MAX_DRAWS, check_count, check_total
 from probface.inference.seeds import Seed, as_number, generator
 from probface.io.files import PathLike
 from probface.io.video import VideoLike, redraw
@@ -46,7 +47,16 @@ class Stay(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Track:
-    """One row for each frame. Where ``found`` is false, landmarks and covariance are NaN."""
+    """One row for each frame. Where ``found`` is false, landmarks and covariance are NaN.
+
+    Example:
+        >>> track = pf.track(pf.demo.clip(10))
+        >>> track.sample(100).shape
+        (100, 10, 68, 2)
+        >>> roll = track.measurements().xs("roll", level="measurement")
+        >>> bool(roll["upper"][9] < roll["lower"][0])
+        True
+    """
 
     frame: np.ndarray  # the row's number in the clip
     time: np.ndarray
@@ -90,6 +100,18 @@ class Track:
         for rows, paths, offsets in self._paths(draws, seed):
             summary[rows] = summarise(measure(paths, functions, offsets[:, None]), probability)
         return names, summary
+
+    def sample_measurements(
+        self, functions: Functions | None = None, *, draws: int = 200, seed: Seed = 0
+    ) -> dict[str, np.ndarray]:
+        """Each measurement in whole trajectories, ``(draws, frames)``, for questions about several frames at once."""
+        names = names_of(functions, self.landmarks.shape[1])
+        check_draws(1, draws, len(self.time), len(names))
+        values = {name: np.full((draws, len(self.time)), np.nan, np.float32) for name in names}
+        for rows, paths, offsets in self._paths(draws, seed):
+            for name, own in measure(paths, functions, offsets[:, None]).items():
+                values[name][:, rows] = own
+        return values
 
     def blinks(self, *, draws: int = 200, seed: Seed = 0) -> DataFrame:
         """A row for each possible blink: its ``frame`` and ``time``, ``start``, ``end`` and ``probability``."""
@@ -162,7 +184,7 @@ class Track:
         annotate([self], self.clip_time, video, path, overwrite)
 
 
-def annotate(tracks: Sequence[Track], times: np.ndarray, video: VideoLike, path: PathLike, overwrite: bool) -> None:
+def annotate(tracks: Sequence[Track], times: ArrayLike, video: VideoLike, path: PathLike, overwrite: bool) -> None:
     from probface.reporting.overlay import draw_ellipses
 
     def draw(index: int, pixels: np.ndarray) -> np.ndarray:
@@ -174,4 +196,4 @@ def annotate(tracks: Sequence[Track], times: np.ndarray, video: VideoLike, path:
                 faces.append((track.landmarks[row], sqrt2(squared * track.covariance[row])))
         return draw_ellipses(pixels, faces)
 
-    redraw(video, times, draw, path, overwrite)
+    redraw(video, np.asarray(times), draw, path, overwrite)

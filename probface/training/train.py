@@ -44,10 +44,19 @@ def train(
         cohort: for a recogniser, folders of unnamed faces.
         embedding: for a recogniser, the function, ONNX model or trained network to fit further features for.
         overwrite: replace ``out`` even if it is write-protected, or no model of this kind.
+
+    Example:
+        >>> pf.train("paper", "faces", "mine.npz")  # a folder of images with .pts files
+        >>> pf.Aligner("mine.npz")
+        Aligner('mine.npz', method='basm', local='kde')
     """
     chosen, out = read_recipe(recipe), Path(out)
     sources = [data] if isinstance(data, str | os.PathLike) else data
     kind: str = "aligner" if chosen["kind"] in ("network", "mosse") else chosen["kind"]
+    if start and chosen["kind"] != "network":
+        raise ProbfaceError(
+            f"only a landmark network can start from another model, and this is a {chosen['kind']!r} recipe"
+        )
     check_output(out, kind, overwrite=overwrite)
     # Only a network has a checkpoint; beside any other model, such a file is another run's.
     checkpoint = out.with_suffix(".checkpoint.npz") if chosen["kind"] in ("network", "finder", "embedding") else None

@@ -104,6 +104,6 @@ def test_errors_are_one_line(run, line, cause):
 def test_the_demo_and_the_help(run):
     printed = run("demo").out
     assert "synthesised" in printed and "s  Grace Hopper" in printed and "s  Lookalike A" in printed
-    assert len(list(Path("probface-demo").glob("*.png"))) == 2
+    assert len(list(Path("probface-demo").glob("*.png"))) == 3
     words = "".join(run("evaluate --help").out.split())
     assert all(name in words for name in PROTOCOLS)

@@ -8,7 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import probface as pf
 from probface.evaluation.sequence import Puppet
+from probface.io.video import Frame
 from probface.tracking.blinks import find_blinks
+from probface.tracking.tracker import Tracker
 from probface.training.augment import Portrait
 from probface.training.expressions import closed
 
@@ -34,6 +36,22 @@ def test_draws_have_the_smoothed_means_and_covariances(moving):
     assert np.abs((draws.mean(0) - track.landmarks[track.found]) / sd).max() < 0.1
     assert np.abs(draws.std(0) / sd - 1).max() < 0.1
     assert_array_equal(track.sample(5, seed=1), pickle.loads(pickle.dumps(track)).sample(5, seed=1))
+
+
+def test_sampled_measurements_are_those_of_the_table(moving):
+    track = moving[2]
+    yaw = track.sample_measurements(seed=3)["yaw"]
+    assert_allclose(yaw.mean(0), track.measurements(seed=3).xs("yaw", level="measurement")["mean"], atol=1e-3)
+    assert np.diff(yaw[:, :20]).std(0).mean() < 0.2 * yaw.std(0).mean()
+
+
+def test_a_change_of_one_pixel_is_no_repeat(hopper, face):
+    changed = hopper.copy()
+    x, y = face.landmarks[37].astype(int) // 5 * 5 + 2
+    changed[y, x] += 128
+    tracker = Tracker(pf.Aligner())
+    first, same, other = (tracker.step(Frame(*one))[0] for one in enumerate([hopper, hopper.copy(), changed]))
+    assert first is same is not other
 
 
 def test_a_gap_is_bridged_with_growing_uncertainty(moving):

@@ -52,6 +52,13 @@ def match_clip(model: RecognitionModel, clip: Clip) -> dict[str, float]:
 
 
 def match_templates(video: VideoLike, gallery: Gallery | PathLike) -> dict[str, float]:
-    """Each person's match score, averaged over up to 1,000 frames. The scores are not probabilities."""
+    """Each person's match score, averaged over up to 1,000 frames. The scores are not probabilities.
+
+    Example:
+        >>> gallery, stills = pf.demo.cast("paper")
+        >>> scores = pf.match_templates(pf.demo.clip(2), gallery)
+        >>> max(scores, key=scores.get)
+        'Grace Hopper'
+    """
     model = as_model(gallery, None)
     return match_clip(model, model.watch(video))
