@@ -93,7 +93,8 @@ def correlate(spectra: Array, filters: Array) -> Float[Array, "channels rows col
 
 
 def patch_corners(points: Array | np.ndarray) -> Array:
-    return jnp.clip(jnp.round(points).astype(int) - PATCH // 2, 0, VIEW - PATCH)
+    # The mean shape's midline lies between two pixels: without the nudge, rounding error would choose the side.
+    return jnp.clip(jnp.round(points + 1e-3).astype(int) - PATCH // 2, 0, VIEW - PATCH)
 
 
 @jax.tree_util.register_dataclass
