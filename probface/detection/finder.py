@@ -1,8 +1,9 @@
 """The face finder: a scan of every octave of the image at once, then a closer look at each proposal."""
 
 import math
+from collections.abc import Iterator
 from functools import partial
-from itertools import product
+from itertools import count, product
 from typing import NamedTuple
 
 import cv2
@@ -25,19 +26,19 @@ SMALLEST_FACE = 35.0
 # One window shape serves every image, so no image size compiles anything. It holds all octaves of VGA.
 WINDOW = (192, 384)
 OVERLAP = 48
+# Round each small octave. The scanner rates a face lower beside a larger copy of it.
+GAP = 16
 # Cells whose log sizes differ by more are separate proposals, so that a head does not swallow its face.
 MERGED_SIZES = 0.45
 # Past this, one place holds two faces.
 SAME_SIZES = 1.1
 TILES = 4  # in one call of the verifier
 # The scanner's log-odds from which a place is worth a closer look.
-WORTH_A_LOOK = -2.75
+WORTH_A_LOOK = -1.0
 # A proposal that was this far off, as a share of its size, is looked at again unless it is plainly no face.
 FAR_OFF, HOPELESS = 0.35, -4.0
-# The scanner sees a face at any roll, but mostly takes it for upright. So a proposal that it rates PLAIN, and that the
-# verifier is not SURE of, is tried at every eighth of a turn; so are the best two of a picture that has nothing sure.
-PLAIN, SURE = 0.5, 5.0
-TURNS = Similarity(np.exp(2j * np.pi * np.arange(8) / 8), np.zeros(8))
+# A second scan, of the picture turned, needs so much more.
+PLAIN = 1.5
 # The log-odds against a face that is not upright.
 TURNED = 1.0
 
@@ -95,27 +96,28 @@ def propose(scanner: Weights, image: np.ndarray, least_log_odds: float, smallest
     return _merge(Similarity((factor * zoom)[octave, hit], place), odds[hit], log_weights[hit], log_ratio)
 
 
+def propose_turned(scanner: Weights, image: np.ndarray, smallest: float) -> Candidates:
+    """The plain faces at each other quarter turn. The scanner knows any roll, but is far surer of an upright face."""
+    bottom, right = np.array(image.shape[:2]) - 1
+    parts = []
+    for turns, corner in enumerate((right, right + 1j * bottom, 1j * bottom), 1):
+        poses, log_odds = propose(scanner, np.ascontiguousarray(np.rot90(image, turns)), PLAIN, smallest)
+        parts.append((*Similarity(1j**turns, corner).after(poses), log_odds))
+    factor, shift, log_odds = map(np.concatenate, zip(*parts, strict=True))
+    return Candidates(Similarity(factor, shift), log_odds).at(np.argsort(-log_odds))
+
+
 def look_closer(finder: Finder, image: np.ndarray, proposals: Candidates) -> Candidates:
     """The proposals in their order, each judged and placed anew from an upright tile."""
     if not len(proposals.log_odds):
         return proposals
     if not finder.verifier:
         return _scan_again(finder.scanner, image, proposals)
-    judged, _ = _judge(finder.verifier, image, proposals.poses)
-    is_sure = judged.log_odds > SURE
-    is_best = (np.arange(len(is_sure)) < 2) & ~is_sure.any()
-    doubted = ((proposals.log_odds > PLAIN) | is_best) & ~is_sure
-    for index in np.flatnonzero(doubted):
-        own = proposals.poses.at(index)
-        if not (same_face(judged.poses, own) & is_sure).any():
-            turned, upright = _judge(finder.verifier, image, own.after(TURNS))
-            best = np.argmax(turned.log_odds + SURE * upright + TURNED * (TURNS.factor == 1))
-            judged.put(index, turned.at(best))
-
+    judged = _judge(finder.verifier, image, proposals.poses)
     change = proposals.poses.inverse().after(judged.poses)
     again = (np.maximum(abs(change.factor - 1), abs(change.shift)) > FAR_OFF) & (judged.log_odds > HOPELESS)
     if again.any():
-        judged.put(again, _judge(finder.verifier, image, judged.poses.at(again))[0])
+        judged.put(again, _judge(finder.verifier, image, judged.poses.at(again)))
     return judged._replace(log_odds=judged.log_odds - TURNED * (abs(np.angle(judged.poses.factor)) > 1))
 
 
@@ -141,7 +143,7 @@ def _hits(
     """The log-odds, factor and shift of one window's likely cells, placed in the mosaic."""
     top, left = corner
     part = mosaic[top : top + WINDOW[0], left : left + WINDOW[1]]
-    window = np.full((1, *WINDOW), 128, np.uint8)
+    window = np.full((1, *WINDOW), networks.BLANK, np.uint8)
     window[0, : part.shape[0], : part.shape[1]] = part
     outputs = np.asarray(_scan(scanner, window))[0]
     row, column = np.nonzero(outputs[..., 0] > least_log_odds + BASE_RATE)
@@ -153,19 +155,17 @@ def _hits(
 
 def _tiles(image: np.ndarray, poses: Similarity) -> np.ndarray:
     """Batches of upright tiles, the last one filled up with blanks."""
-    count = len(poses.shift)
     to_mesh = crop_frame(TILE, TILE_FACE).inverse()
-    tiles = np.zeros((math.ceil(count / TILES), TILES, TILE, TILE), np.uint8)
-    for index in range(count):
+    tiles = np.zeros((math.ceil(len(poses.shift) / TILES), TILES, TILE, TILE), np.uint8)
+    for index in range(len(poses.shift)):
         tiles[divmod(index, TILES)] = cut(image, poses.at(index).after(to_mesh), TILE)
     return tiles
 
 
-def _judge(verifier: Weights, image: np.ndarray, poses: Similarity) -> tuple[Candidates, np.ndarray]:
-    """The verifier's candidates, and the cosine that it expects of each tile's roll."""
+def _judge(verifier: Weights, image: np.ndarray, poses: Similarity) -> Candidates:
     outputs = np.concatenate([_verify(verifier, batch) for batch in _tiles(image, poses)])[: len(poses.shift)]
     placed = poses.after(Similarity(1 / TILE_FACE, 0)).after(decode_place(outputs[:, 1:]))
-    return Candidates(placed, outputs[:, 0].astype(float)), outputs[:, 4]
+    return Candidates(placed, outputs[:, 0].astype(float))
 
 
 def _scan_again(scanner: Weights, image: np.ndarray, proposals: Candidates) -> Candidates:
@@ -192,7 +192,7 @@ def _merge(poses: Similarity, log_odds: np.ndarray, log_weights: np.ndarray, log
 
 
 def _octaves(grey: np.ndarray, least_scale: float) -> tuple[np.ndarray, np.ndarray]:
-    """The finest octave with the coarser ones stacked on its right, and their lefts, tops, widths and heights."""
+    """All octaves in one picture, and their lefts, tops, widths and heights."""
     height, width = grey.shape
     fitting = min(1, WINDOW[0] / height, WINDOW[1] / 1.5 / width)
     scale = max(least_scale, fitting)
@@ -200,17 +200,24 @@ def _octaves(grey: np.ndarray, least_scale: float) -> tuple[np.ndarray, np.ndarr
     while scale < 0.25 and min(grey.shape) > 1:
         grey, scale = cv2.pyrDown(grey), 2 * scale
     smooth = cv2.GaussianBlur(grey, (3, 3), 0.4 / scale)
-    level = cv2.resize(smooth, size, interpolation=cv2.INTER_LINEAR)
-    mosaic = np.full((size[1], size[0] + size[0] // 2), 128, np.uint8)
-    octaves, x, y = [], 0, 0
-    while True:
-        rows, columns = level.shape
+    levels = [cv2.resize(smooth, size, interpolation=cv2.INTER_LINEAR)]
+    while min(levels[-1].shape) >= 1.7 * SMALLEST:
+        rows, columns = levels[-1].shape
+        levels.append(cv2.resize(levels[-1], (columns // 2, rows // 2), interpolation=cv2.INTER_AREA))
+    places = np.array([(*corner, *level.shape[::-1]) for corner, level in zip(_layout(*size), levels, strict=False)])
+    mosaic = np.full((places[:, :2] + places[:, 2:]).max(0)[::-1], networks.BLANK, np.uint8)
+    for (x, y, columns, rows), level in zip(places, levels, strict=True):
         mosaic[y : y + rows, x : x + columns] = level
-        octaves.append((x, y, columns, rows))
-        if min(rows, columns) < 1.7 * SMALLEST:
-            return mosaic, np.transpose(octaves)
-        x, y = (x, y + rows) if x else (columns, 0)
-        level = cv2.resize(level, (columns // 2, rows // 2), interpolation=cv2.INTER_AREA)
+    return mosaic, places.T
+
+
+def _layout(width: int, height: int) -> Iterator[tuple[int, int]]:
+    """The left and top of each octave: the second beside the first, and the small ones below it."""
+    top = height // 2 + GAP
+    yield from ((0, 0), (width, 0), (width + GAP, top))
+    for octave in count(3):
+        yield width + width // 4 + 2 * GAP, top
+        top += height // 2**octave + GAP
 
 
 def _corners(mosaic: np.ndarray) -> list[tuple[int, int]]:

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from probface.inference.geometry import Similarity
-from probface.inference.layers import Weights, convolve, fold, initial_weights, layer, residual
+from probface.inference.layers import Weights, convolve, fold, initial_weights, layer, residual, unfold
 
 # "Same" padding at stride two centres each cell on the second of its two 4 px blocks.
 STRIDE, CENTRE = 8, 5.5
@@ -16,9 +16,11 @@ BASE_RATE = 4
 SMALLEST, TYPICAL, LARGEST = 14.0, 22.0, 33.0
 # The verifier's tile, and the size of a proposal in it.
 TILE, TILE_FACE = 48, 26.0
+# The grey that the scanner sees beyond a picture.
+BLANK = 128
 # Both networks answer with a log-odds and then a place: x and y in strides, log size, and the roll's cosine and sine.
 OUTPUTS = 6
-PLACE_WEIGHTS = np.array([1.0, 1.0, 2.0, 1.0, 1.0], np.float32)
+PLACE_WEIGHTS = np.array([1.0, 1.0, 2.0, 0.7, 0.7], np.float32)
 
 
 def encode_place(face: Similarity) -> np.ndarray:
@@ -40,9 +42,13 @@ def cell_centres(rows: int, columns: int) -> np.ndarray:
 
 
 def initial_scanner(channels: list[int], seed: int) -> Weights:
-    a, b = channels
-    wide = {f"context{index}": (3, b, b) for index in range(3)}
-    return initial_weights({"stem": (3, 16, a), "down": (3, a, b), **wide, "head": (1, b, OUTPUTS)}, seed)
+    a, b, c = channels
+    layers = {
+        "stem": (3, 16, a), "down": (3, a, b), "context0": (3, b, b),
+        "coarse_down": (3, b, c), "coarse": (3, c, c), "coarse_up": (1, c, 4 * b),
+        "context2": (3, b, b), "head": (1, b, OUTPUTS),
+    }  # fmt: skip
+    return initial_weights(layers, seed)
 
 
 def initial_verifier(channels: list[int], seed: int) -> Weights:
@@ -65,9 +71,14 @@ def _stem(weights: Weights, pixels: Array) -> Array:
 
 def scan(weights: Weights, pixels: Float[Array, "batch height width"]) -> Float[Array, "batch rows columns outputs"]:
     x = layer(weights, "down", _stem(weights, pixels), stride=2)
-    for index in range(3):
-        x = residual(weights, f"context{index}", x)
-    return convolve(weights, "head", x)
+    x = residual(weights, "context0", x)
+    if "coarse" in weights:
+        # At half the resolution, the same arithmetic buys four times the weights.
+        coarse = residual(weights, "coarse", layer(weights, "coarse_down", x, stride=2))
+        x = x + unfold(convolve(weights, "coarse_up", coarse))
+    else:  # a finder of format 2
+        x = residual(weights, "context1", x)
+    return convolve(weights, "head", residual(weights, "context2", x))
 
 
 def verify(weights: Weights, tiles: Float[Array, "batch size size"]) -> Float[Array, "batch outputs"]:
@@ -85,14 +96,17 @@ def scanner_loss(weights: Weights, pixels: Array, places: Array, is_face: Array,
     outputs = scan(weights, pixels)
     wrong = jnp.where(is_face, -1, 1) * (outputs[..., 0] - BASE_RATE)
     detection = counted * jax.nn.softplus(wrong) * (0.1 + jax.nn.sigmoid(wrong))
-    placement = (0.5 * is_face + 0.2 * near) * (jnp.abs(outputs[..., 1:] - places) @ PLACE_WEIGHTS)
+    placement = (0.5 * is_face + 0.2 * near) * _misplacement(outputs, places)
     return (2 * detection + placement).sum((1, 2)).mean()
 
 
 def verifier_loss(weights: Weights, tiles: Array, places: Array, is_face: Array) -> Array:
     outputs = verify(weights, tiles)
     detection = jax.nn.softplus(jnp.where(is_face, -1, 1) * outputs[:, 0])
-    placement = is_face * (jnp.abs(outputs[:, 1:] - places) @ PLACE_WEIGHTS)
+    return (4 * detection + is_face * _misplacement(outputs, places)).mean()
+
+
+def _misplacement(outputs: Array, places: Array) -> Array:
+    errors = outputs[..., 1:] - places
     # Under absolute errors alone, every doubtful face would be called upright.
-    turn = is_face * ((outputs[:, 4:] - places[:, 3:]) ** 2).sum(-1)
-    return (3 * detection + placement + turn).mean()
+    return jnp.abs(errors) @ PLACE_WEIGHTS + (errors[..., 3:] ** 2).sum(-1)

@@ -27,7 +27,7 @@ from probface.training.scenes import Places, Scene, scanner_example, verifier_ex
 # Sizes in pixels: the least face that is drawn as an example, and the size from which all are drawn alike.
 LEAST_DRAWN, CLEAR = 16, 50
 # The verifier learns from at most so many of the scanner's mistakes in a picture, above these log-odds.
-MISTAKES, LEAST_MISTAKE = 40, -3.0
+MISTAKES, LEAST_MISTAKE = 60, -3.0
 
 
 def train_finder(
@@ -123,7 +123,7 @@ def _mistakes(scanner: Weights, scenery: Sequence[Scene]) -> Places:
     """The scanner's proposals that are no face, the more confident ones drawn more often."""
     poses, weights = [], []
     for pixels, faces, _ in progress(scenery, "finding the scanner's mistakes"):
-        proposals = propose(scanner, pixels, LEAST_MISTAKE, smallest=28)
+        proposals = propose(scanner, pixels, LEAST_MISTAKE, smallest=24)
         factor, shift = proposals.poses
         wrong = ~same_face(Similarity(factor[:, None], shift[:, None]), faces).any(1)
         mistakes = proposals.at(np.flatnonzero(wrong)[:MISTAKES])
