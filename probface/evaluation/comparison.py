@@ -160,11 +160,11 @@ def compare_clip(
 
     space = model.state_space
     table = {
-        name: _run_all(space, model.evidence(clip, name), particles, runs, draws, seed)
+        name: _run_all(space, model.compact_evidence(clip, name), particles, runs, draws, seed)
         for name in progress(names, "comparing")
     }
     best = max(names, key=lambda name: table[name]["tempered"].figures["log_evidence"])
-    data, accounts = model.evidence(clip, best), table[best]
+    data, accounts = model.compact_evidence(clip, best), table[best]
     long = run_filters(space, data, "tempered", max(particles, REFERENCE_PARTICLES), runs, 1, seed, REFERENCE_BATCHES)
     reference = pool(long)
 

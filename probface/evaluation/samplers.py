@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from scipy.special import logsumexp, softmax
 
 from probface.inference.filters import Particles, particle_filter, run_filter
-from probface.inference.runtime import check_total, compiled, timed
+from probface.inference.runtime import check_total, compiled, in_parallel, timed
 from probface.inference.seeds import generator, random_key
 from probface.inference.state_space import Data, State, StateSpaceModel, frame_at, free_names, state_size
 from probface.sampling import mcmc
@@ -48,11 +48,12 @@ def _last_particles(
 def run_filters(
     model: StateSpaceModel, data: Data, method: str, particles: int, runs: int, draws: int, seed: int, batches: int = 1
 ) -> Account:
-    """``batches`` repeats all the runs, which compiles nothing new."""
+    """``batches`` repeats all the runs side by side, which compiles nothing new but spoils their timing."""
     check_total(f"{batches * runs:,} runs of {particles:,} particles", runs * particles * state_size(model, data))
     subject = data, particles, batches, list(method.encode())
     keys = jax.random.split(random_key(seed, subject), (batches, runs))
-    results, seconds = zip(*(timed(_last_particles, model, particles, method, own, data) for own in keys), strict=True)
+    batches_done = in_parallel(lambda own: timed(_last_particles, model, particles, method, own, data), list(keys))
+    results, seconds = zip(*batches_done, strict=True)
     (states, log_weights), by_frame = jax.tree.map(lambda *parts: np.concatenate(parts), *results)
     states, logs, runs = _continuous(model, data, states), by_frame.sum(1, dtype=float), batches * runs
     flat, weights = flatten(states), softmax(log_weights.astype(float), axis=1)

@@ -10,12 +10,18 @@ from jaxtyping import PRNGKeyArray
 from numpy.typing import ArrayLike
 
 from probface.alignment.aligner import as_aligner
+from probface.alignment.result import Alignment
 from probface.inference.runtime import check_count
 from probface.inference.seeds import random_key
 from probface.io.video import Frame
 from probface.recognition.following import Following, Options, Seen, Step
+from probface.recognition.identity.model import Priors
 from probface.recognition.model import RecognitionModel
+from probface.tracking.association import thumbnail
 from probface.tracking.tracker import Tracker
+
+# Two thumbnails that correlate so well show one person.
+ALIKE = 0.97
 
 
 class Lane(NamedTuple):
@@ -25,6 +31,7 @@ class Lane(NamedTuple):
     keys: list[PRNGKeyArray]  # one for each run
     visible: bool = True
     is_new: bool = True  # whether this frame is the face's first
+    picture: np.ndarray | None = None  # a thumbnail from the last frame that was weighed
 
 
 class Moment(NamedTuple):
@@ -64,12 +71,8 @@ def follow_everyone(
             lane = None if number in newcomers else lanes[place]
             if lane and number not in faces:
                 lanes[place] = lane._replace(visible=False, is_new=False)
-            # The paper's model takes frames as independent, so it would count a repeated picture twice.
-            elif lane and model.gallery.preset == "paper" and faces[number] is lane.belief.seen.sighting.face:
-                lanes[place] = _repeated(lane)
             else:
-                now = Seen(frame.time, model.gallery.sight(frame.pixels, faces[number]))
-                lanes[place] = advance(step, options, lane, index, now)
+                lanes[place] = _take_in(model, step, options, lane, index, frame, faces[number])
         yield Moment(frame.time, list(lanes.values()))
 
 
@@ -81,6 +84,25 @@ def follow_clip(step: Step, options: Options, clip: Iterable[Seen]) -> Iterator[
         yield Moment(now.time, [lane])
 
 
-def _repeated(lane: Lane) -> Lane:
-    belief = lane.belief._replace(figures=np.zeros_like(lane.belief.figures))
-    return lane._replace(belief=belief, is_new=False)
+def _take_in(
+    model: RecognitionModel, step: Step, options: Options, lane: Lane | None, index: int, frame: Frame, face: Alignment
+) -> Lane:
+    """Weigh a frame, unless it is too like the last one that was weighed to say more."""
+    picture = thumbnail(frame.pixels, face)
+    if lane and lane.visible:
+        time, sighting = lane.belief.seen
+        if isinstance(model.priors, Priors):
+            is_soon = frame.time - time < 0.99 * model.priors.independent_after
+            says_nothing = is_soon and picture @ lane.picture > ALIKE
+        else:  # the paper's model takes frames as independent, so it would count a repeated picture twice
+            says_nothing = face is sighting.face
+        if says_nothing:
+            return _carried(lane, Seen(time, sighting._replace(face=face)))
+    now = Seen(frame.time, model.gallery.sight(frame.pixels, face))
+    return advance(step, options, lane, index, now)._replace(picture=picture)
+
+
+def _carried(lane: Lane, seen: Seen) -> Lane:
+    figures = lane.belief.figures.copy()
+    figures[:, 0] = 0  # no evidence; the particles are as they were
+    return lane._replace(belief=lane.belief._replace(seen=seen, figures=figures, changed=False), is_new=False)

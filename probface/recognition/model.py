@@ -132,6 +132,12 @@ class RecognitionModel:
         frames = [self.preset.frame(index, before, now) for before, now in zip([None, *clip], clip, strict=False)]
         return jax.tree.map(lambda *parts: np.stack(parts), *frames)
 
+    def compact_evidence(self, clip: Clip, name: str) -> Data:
+        """Data with the same posterior, on which samplers run faster. A swapped part might read more of it."""
+        evidence = self.evidence(clip, name)
+        is_ours = isinstance(self.priors, identity.Priors) and self.state_space == _compiled_once(self.priors)
+        return identity.in_own_span(evidence) if is_ours else evidence
+
     def numpyro_model(self, evidence: Data) -> Path:
         """Sample each part of the state at a site of its name, shaped ``(frames, ...)``, and return them."""
         return self.state_space.numpyro_model(jax.tree.map(jnp.asarray, evidence))

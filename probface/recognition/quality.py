@@ -7,7 +7,9 @@ from probface.recognition.gabor import Window
 
 # In the window's pixels: how far the nose's tip is off centre, and the inner landmarks' sd.
 TURNED, UNCLEAR = 7.0, 1.5
-COVARIATES = ("small", "turned", "unclear", "eyes hidden", "blurred", "faint")
+COVARIATES = ("small", "turned", "unclear", "eyes hidden", "blurred", "faint", "eyes dark")
+# Rows and columns of a window; and the log of how much darker than the cheeks bare eyes may be.
+EYES, CHEEKS, BOTH_SIDES, SHADED = slice(69, 78), slice(89, 97), np.r_[66:78, 98:110], 0.5
 
 
 def _turn_and_sd(window: Window, face: Alignment) -> tuple[float, float]:
@@ -23,9 +25,9 @@ def covariates(window: Window, face: Alignment, jets: np.ndarray, learned: np.nd
     eyes_sd = np.sqrt(np.trace(face.covariance[36:48], axis1=1, axis2=2).mean() / 2) / pixel
     finest, *_, coarsest = np.log((jets**2).sum((0, 2)) + 1e-6)
     length = np.sqrt((learned**2).mean())
-    return np.array(
-        [max(0, -np.log(pixel)), turn / TURNED, np.log(sd), np.log(eyes_sd), (coarsest - finest) / 4, -np.log(length)]
-    )
+    eyes, cheeks = (window.pixels[rows, BOTH_SIDES].mean() + 10 for rows in (EYES, CHEEKS))
+    geometry = max(0, -np.log(pixel)), turn / TURNED, np.log(sd), np.log(eyes_sd)
+    return np.array([*geometry, (coarsest - finest) / 4, -np.log(length), max(0, np.log(cheeks / eyes) - SHADED)])
 
 
 def still_faults(window: Window, face: Alignment) -> list[str]:

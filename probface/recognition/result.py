@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from probface.errors import ProbfaceError
-from probface.inference.geometry import crop_frame
 from probface.inference.labels import POSED
 from probface.inference.runtime import MAX_DRAWS, check_count, check_total
 from probface.inference.seeds import Seed, as_number, generator
@@ -19,7 +18,6 @@ from probface.io.archive import Metadata
 from probface.io.files import PathLike
 from probface.io.names import show_name
 from probface.io.video import VideoLike, redraw
-from probface.recognition import gabor
 from probface.recognition.answers import describe
 from probface.recognition.features import POINTS
 from probface.recognition.following import Following, Preset
@@ -141,11 +139,11 @@ class Recognition:
 
     @property
     def _effective_particles(self) -> float:
-        """Of the likeliest enrolled person, in the frames up to their last."""
+        """Of the likeliest enrolled person, in the poorest run."""
         if not self._segment:
             return 0.0
-        ess = self.history.ess.values[: self._segment.last_frame + 1, self._belief.probabilities[0, :-1].argmax()]
-        return float(ess[ess > 0][-1]) if ess.any() else np.inf
+        ess = self._belief.figures[:, Figures._fields.index("ess"), self._belief.probabilities[0, :-1].argmax()]
+        return float(ess.min()) or np.inf  # 0 stands for someone without particles of their own
 
     def to_arviz(self, draws: int | None = None, seed: Seed = 0) -> DataTree:
         """Equally weighted draws at the last frame, one chain for each run, beside the filter's own figures.
@@ -192,9 +190,8 @@ class Recognition:
         belief = self._belief
         who = np.full(count, belief.probabilities[0, :-1].argmax())
         points = self._preset.draw(belief, 0, who, np.random.default_rng(0))["points"]
-        window = belief.seen.sighting.window
-        to_image = window.to_image.after(crop_frame(gabor.WINDOW, 1).inverse())
-        return plots.plot_cloud(plots.show_image(ax, window.pixels, to_image.matrix), points)
+        trace = belief.seen.sighting.face.trace
+        return plots.plot_cloud(plots.show_image(ax, trace.crop, trace.to_image.matrix), points)
 
     def annotate(self, video: VideoLike, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the video again with every face's box, likeliest name and probability."""

@@ -38,14 +38,19 @@ class Expectation(NamedTuple):
     usual: np.ndarray  # the embedding's recent mean
 
 
+def thumbnail(pixels: np.ndarray, face: Alignment) -> np.ndarray:
+    """The product of two is their correlation."""
+    levels = cut(pixels, face.pose.after(crop_frame(SIDE, FACE).inverse()), SIDE).astype(np.float32).ravel()
+    return unit(levels - levels.mean())
+
+
 def looks_of(pixels: np.ndarray, face: Alignment, before: Looks | None = None) -> Looks:
     """``before`` itself, if the picture of the face has hardly changed since."""
-    thumbnail = cut(pixels, face.pose.after(crop_frame(SIDE, FACE).inverse()), SIDE).astype(np.float32).ravel()
-    thumbnail = unit(thumbnail - thumbnail.mean())
-    if before is not None and thumbnail @ before.thumbnail > UNCHANGED:
+    picture = thumbnail(pixels, face)
+    if before is not None and picture @ before.thumbnail > UNCHANGED:
         return before
     embedding = shipped_embedder()(pixels, face) if len(face.landmarks) == 68 else np.zeros(0)
-    return Looks(thumbnail, unit(embedding))
+    return Looks(picture, unit(embedding))
 
 
 def first_sight(time: float, face: Alignment, looks: Looks) -> Expectation:

@@ -22,13 +22,23 @@ def blur(pixels: np.ndarray, points: np.ndarray, share: float = 0.03) -> np.ndar
     return cv2.GaussianBlur(pixels, (0, 0), share * bounding_box(points)[2])
 
 
-def sunglasses(pixels: np.ndarray, points: np.ndarray) -> np.ndarray:
+def visor(pixels: np.ndarray, points: np.ndarray) -> np.ndarray:
     """One dark visor over both eyes, the same on everybody. It needs the 68-point markup."""
     left, right = points[36], points[45]
     width = float(np.linalg.norm(right - left))
     angle = float(np.degrees(np.arctan2(*(right - left)[::-1])))
     outline = cv2.boxPoints((tuple((left + right) / 2), (1.25 * width, 0.36 * width), angle))
     return cv2.fillConvexPoly(pixels.copy(), outline.astype(np.int32), (30, 25, 25))
+
+
+def sunglasses(pixels: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Two round lenses that hang a little low, the same on everybody."""
+    width = float(np.linalg.norm(points[45] - points[36]))
+    worn = pixels.copy()
+    for eye in (points[36:42], points[42:48]):
+        x, y = eye.mean(0)
+        cv2.circle(worn, (int(x), int(y + 0.04 * width)), int(0.26 * width), (45, 35, 30), -1)
+    return worn
 
 
 def out_of_focus(pixels: np.ndarray, points: np.ndarray) -> np.ndarray:

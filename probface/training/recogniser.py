@@ -47,7 +47,7 @@ class Sample(NamedTuple):
 
     recording: Recording
     clip: list[Seen]
-    poor_copies: list[Stills]  # of its first frame: blurred, and behind sunglasses
+    poor_copies: list[Stills]  # of its first frame: blurred, behind a visor, and behind sunglasses
 
     @property
     def stills(self) -> Stills:
@@ -86,7 +86,8 @@ def watch(
         copies = []
         if found and number < degraded:
             (_, pixels), face = found[0]
-            for poor in (degrade.out_of_focus(pixels, face.landmarks), degrade.sunglasses(pixels, face.landmarks)):
+            for spoil in (degrade.out_of_focus, degrade.visor, degrade.sunglasses):
+                poor = spoil(pixels, face.landmarks)
                 copies.append(sight(poor, aligner.fit(poor, face.box), preset, embedding).stills)
         samples.append(Sample(recording, clip, copies))
     if missed := [sample.recording.path for sample in samples if not sample.clip]:

@@ -23,7 +23,7 @@ def test_a_member_is_named_and_a_stranger_is_not(gallery, hopper, clip):
 
 
 def test_the_seed_decides_the_result(gallery, hopper, clip):
-    first, again, other = (pf.recognize(clip(hopper, 3), gallery, seed=seed) for seed in (4, 4, 5))
+    first, again, other = (pf.recognize(clip(hopper, 3), gallery, seed=seed, fps=5) for seed in (4, 4, 5))
     xr.testing.assert_identical(first.history, again.history)
     assert first.unknown != other.unknown and first.seed == first.settings["seed"] == 4
 
@@ -131,10 +131,10 @@ def test_simulated_clips_are_read_back_as_their_person(gallery):
 
 @pytest.mark.parametrize("options", [{"method": "mcmc"}, {"tempered": True}, {"resampling": "pruned"}])
 def test_every_sampler_finds_a_change_of_person(gallery, hopper, collins, clip, options):
-    result = pf.recognize(clip(hopper, 3) + clip(collins, 2), gallery, **options)
+    result = pf.recognize(clip(hopper, 3) + clip(collins, 2), gallery, fps=5, **options)
     assert [(one.identity, one.frames) for one in result.segments] == [("hopper", 3), ("collins", 2)]
     if "method" in options:  # a Markov chain repeats its states
-        assert (result.history.distinct[1] < pf.recognize(clip(hopper, 3), gallery).history.particles[1]).all()
+        assert (result.history.distinct[1] < pf.recognize(clip(hopper, 3), gallery, fps=5).history.particles[1]).all()
 
 
 def test_arviz_does_not_count_a_particle_twice(paper_gallery, hopper, clip):
@@ -160,3 +160,22 @@ def test_arviz_does_not_count_a_particle_twice(paper_gallery, hopper, clip):
 def test_bad_options_name_their_cause(gallery, blank, options, cause):
     with pytest.raises(pf.ProbfaceError, match=cause):
         pf.recognize([blank], gallery, **options)
+
+
+def test_compact_evidence_has_the_same_density(gallery, hopper, clip):
+    model = pf.RecognitionModel(gallery)
+    seen = model.watch(clip(hopper, 3))
+    whole, compact = model.evidence(seen, "hopper"), model.compact_evidence(seen, "hopper")
+    path = {"changed": np.zeros(3, int), "log_scale": np.array([0.0, -1, -2])}
+    assert max(block.shape[1] for block in compact.features) == 5
+    assert_allclose(model.log_density(path, compact), model.log_density(path, whole), rtol=0, atol=0.05)
+    model.state_space = model.state_space._replace(proposal=None)
+    assert model.compact_evidence(seen, "hopper").features[0].shape == whole.features[0].shape
+
+
+def test_like_frames_are_weighed_only_now_and_then_and_a_cut_at_once(gallery, hopper, collins):
+    moving = [np.roll(hopper, shift, 1) for shift in range(12)]
+    history = pf.recognize([*moving, collins], gallery).history.sel(identity="hopper")
+    assert np.flatnonzero(history.log_evidence).tolist() == [0, 5, 10, 12]
+    assert np.diff(history.box[:12, 0]) == pytest.approx(1, abs=0.7)
+    assert history.probabilities[11] > 0.99 and history.probabilities[12] < 0.01

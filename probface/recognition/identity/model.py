@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.special import logsumexp
 from jaxtyping import Array, Float
 from numpyro.distributions import Bernoulli, Delta, Normal
@@ -126,6 +127,15 @@ def proposal(priors: Priors, state: State, frame: Frame) -> Law:
         return Normal(jnp.where(new["changed"], usual.loc, mode), jnp.where(new["changed"], usual.scale, sd))
 
     return {"changed": Bernoulli(jnp.maximum(chance, PROPOSED_CHANGES * (chance > 0))), "log_scale": log_scale}
+
+
+def in_own_span(clip: Frame) -> Frame:
+    """One person's clip in the few dimensions that its vectors span. The model reads only their inner products."""
+    blocks = list(zip(clip.features, clip.before, clip.slots.means, clip.slots.totals, strict=True))
+    bases = [np.linalg.qr(np.vstack([features, means[0], totals[0]]).T).Q for features, _, means, totals in blocks]
+    turned = ([part @ basis for part in block] for block, basis in zip(blocks, bases, strict=True))
+    features, before, means, totals = zip(*turned, strict=True)
+    return clip._replace(features=features, before=before, slots=clip.slots._replace(means=means, totals=totals))
 
 
 def renewal(log_scale: Numbers, frame: Frame) -> tuple[Float[Array, ""], Float[Array, " blocks"]]:
