@@ -16,7 +16,7 @@ from jaxtyping import Array, Int
 
 from probface.alignment.aligner import as_aligner
 from probface.errors import ProbfaceError
-from probface.inference.geometry import Similarity, crop_frame
+from probface.inference.geometry import Similarity, crop_frame, unit
 from probface.inference.layers import Weights
 from probface.io.datasets import lottery
 from probface.io.files import PathLike
@@ -26,6 +26,7 @@ from probface.recognition.photos import main_face
 from probface.tracking.embedder import (
     CROP,
     FIVE_POINTS,
+    Embedder,
     cut_crop,
     embed_crops,
     feature_maps,
@@ -45,7 +46,9 @@ SCALE, MARGIN, DROPOUT = 32.0, 0.3, 0.15
 CUT_OFF_FROM = 0.5538
 
 
-def train_embedder(folders: Sequence[PathLike], recipe: Recipe, checkpoint: Path | None) -> Weights:
+def train_embedder(
+    folders: Sequence[PathLike], recipe: Recipe, checkpoint: Path | None, start: PathLike | None = None
+) -> Weights:
     """Each folder has a folder of pictures for each person."""
     pictures, people = _read_pictures(folders, recipe)
     count = len(set(people))
@@ -56,11 +59,30 @@ def train_embedder(folders: Sequence[PathLike], recipe: Recipe, checkpoint: Path
     centres = np.random.default_rng(recipe["seed"]).normal(0, 0.05, (recipe["network"]["size"], count))
     weights["people"] = centres.astype(np.float32)
     fingerprint = hashlib.sha256(json.dumps(recipe, sort_keys=True).encode() + pictures[:, ::16, ::16].tobytes())
+    if start:
+        trained = Embedder(start)
+        weights = _taken_over(weights, trained.weights, pictures, people)
+        fingerprint.update(trained.network.encode())
     schedule = Schedule(**recipe["schedule"], seed=recipe["seed"])
     example = partial(embedding_example, pictures, people)
     return standardised(
         optimise(embedding_loss, weights, example, schedule, checkpoint, fingerprint.hexdigest()), pictures
     )
+
+
+def _taken_over(fresh: Weights, trained: Weights, pictures: np.ndarray, people: np.ndarray) -> Weights:
+    """A trained network, with each person's centre where it puts their pictures."""
+    if jax.tree.map(np.shape, trained) != {name: array.shape for name, array in fresh.items() if name != "people"}:
+        raise ProbfaceError("the embedding to start from has other layers than the recipe's [network]")
+    centres = np.zeros_like(fresh["people"]).T
+    np.add.at(centres, people, unit(_vectors(trained, pictures)))
+    return trained | {"people": unit(centres).T * np.linalg.norm(fresh["people"], axis=0)}
+
+
+def _vectors(network: Weights, pictures: np.ndarray) -> np.ndarray:
+    left, top = CORNER
+    crops = pictures[:, top : top + CROP, left : left + CROP]
+    return np.concatenate([embed_crops(network, crops[first : first + 32]) for first in range(0, len(crops), 32)])
 
 
 def _read_pictures(folders: Sequence[PathLike], recipe: Recipe) -> tuple[np.ndarray, np.ndarray]:
@@ -100,9 +122,7 @@ def embedding_loss(weights: Weights, crops: Array, people: Int[Array, " batch"],
 def standardised(weights: Weights, pictures: np.ndarray) -> Weights:
     """The network alone, with the loss's standardisation over the batch folded into its last layer."""
     network = {name: np.asarray(array) for name, array in weights.items() if name != "people"}
-    left, top = CORNER
-    crops = pictures[np.linspace(0, len(pictures) - 1, 2048).astype(int), top : top + CROP, left : left + CROP]
-    vectors = np.concatenate([embed_crops(network, batch) for batch in np.split(crops, 64)])
+    vectors = _vectors(network, pictures[np.linspace(0, len(pictures) - 1, 2048).astype(int)])
     mean, sd = vectors.mean(0), vectors.std(0) + 1e-6
     return network | {"project": network["project"] / sd, "project_bias": (network["project_bias"] - mean) / sd}
 

@@ -39,7 +39,7 @@ def train(
         recipe: ``"default"``, ``"accurate"``, ``"paper"``, ``"finder"``, ``"embedding"``, ``"recogniser"`` or a file.
         data: labelled faces or, for an embedding or a recogniser, folders of people.
         origin: the number of the first pixel in ``.pts`` files.
-        start: for a landmark network, a trained model of the same channels whose weights it starts from.
+        start: for a landmark network or an embedding, a trained one of the same channels whose weights it starts from.
         backgrounds: for a finder, folders of face-free pictures or of labelled scenes.
         cohort: for a recogniser, folders of unnamed faces.
         embedding: for a recogniser, the function, ONNX model or trained network to fit further features for.
@@ -53,9 +53,9 @@ def train(
     chosen, out = read_recipe(recipe), Path(out)
     sources = [data] if isinstance(data, str | os.PathLike) else data
     kind: str = "aligner" if chosen["kind"] in ("network", "mosse") else chosen["kind"]
-    if start and chosen["kind"] != "network":
+    if start and chosen["kind"] not in ("network", "embedding"):
         raise ProbfaceError(
-            f"only a landmark network can start from another model, and this is a {chosen['kind']!r} recipe"
+            f"only a landmark network or an embedding can start from another model, not a {chosen['kind']!r} recipe"
         )
     check_output(out, kind, overwrite=overwrite)
     # Only a network has a checkpoint; beside any other model, such a file is another run's.
@@ -70,7 +70,7 @@ def train(
         recogniser = train_recogniser(sets, read_cohort(cohort, chosen, function), chosen, function)
         save = partial(save_recogniser, recogniser=recogniser, recipe=chosen)
     elif kind == "embedding":
-        save = partial(save_embedder, weights=train_embedder(sources, chosen, checkpoint), recipe=chosen)
+        save = partial(save_embedder, weights=train_embedder(sources, chosen, checkpoint, start), recipe=chosen)
     elif kind == "finder":
         finder = train_finder(_read_faces(sources, origin, chosen), backgrounds, chosen, checkpoint)
         save = partial(save_finder, finder=finder, recipe=chosen)

@@ -41,3 +41,11 @@ def test_an_embedding_learns_its_people_from_photos(tmp_path, hopper, collins, c
     cosines, same = vectors @ vectors.T, np.kron(np.eye(3), np.ones((2, 2))) > 0
     assert cosines[same].min() > 0.8 and cosines[~same].max() < 0.3
     assert pf.Gallery(embedding=tmp_path / "mine.npz").network == embed.network != Embedder().network
+
+    # At a rate that can teach nothing, a run keeps what it started from.
+    (tmp_path / "recipe.toml").write_text(RECIPE.format("false").replace("0.02", "1e-9"))
+    pf.train(tmp_path / "recipe.toml", tmp_path / "people", tmp_path / "more.npz", start=tmp_path / "mine.npz")
+    kept = Embedder(tmp_path / "more.npz")(views[0], pf.align(views[0])[0])
+    assert kept @ vectors[0] / np.linalg.norm(kept) > 0.999
+    with pytest.raises(pf.ProbfaceError, match="other layers"):
+        pf.train(tmp_path / "recipe.toml", tmp_path / "people", tmp_path / "more.npz", start="embedding")
