@@ -80,7 +80,7 @@ def plot_modes(mean: np.ndarray, modes: np.ndarray, shares: np.ndarray) -> Figur
         ax.plot(ends[..., 0], ends[..., 1], color="0.75", linewidth=0.7, zorder=0)
         for points, colour in zip(ends, ("C0", "C3"), strict=True):
             ax.scatter(points[:, 0], points[:, 1], s=5, color=colour)
-        ax.set(title=f"mode {index}: {shares[index]:.0%}", aspect="equal", xlim=(-0.7, 0.7), ylim=(0.7, -0.7))
+        ax.set(title=f"mode {index}: {shares[index]:.0%}", aspect="equal", xlim=(-0.8, 0.8), ylim=(0.8, -0.8))
         ax.set_axis_off()
     return figure
 

@@ -32,8 +32,9 @@ def _dataset(group: str, arrays: Mapping[str, np.ndarray], labels: Labels) -> xr
         check_conventions=False,
         skip_event_dims=group == "log_likelihood",
     )
+    # As a second coordinate, the units would stop ArviZ from summarising a pose together with anything else.
     if "pose_parameter" in dataset.dims:
-        return dataset.assign_coords(pose_unit=("pose_parameter", list(POSE_UNITS.values())))
+        dataset["pose_parameter"].attrs["units"] = ", ".join(POSE_UNITS.values())
     return dataset
 
 

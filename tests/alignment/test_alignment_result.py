@@ -1,6 +1,8 @@
 """What an alignment says, draws and saves."""
 
+import arviz_stats
 import numpy as np
+import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -27,6 +29,11 @@ def test_the_tree_survives_netcdf(tmp_path, face):
     xr.testing.assert_identical(xr.load_datatree(tmp_path / "a.nc"), tree)
     assert tree.posterior.landmarks.dims == ("chain", "draw", "landmark", "axis")
     assert_allclose(tree.posterior.pose.sel(pose_parameter="size").mean(), abs(face.pose.factor), rtol=0.01)
+
+
+def test_arviz_summarises_a_whole_tree(face):
+    summary = arviz_stats.summary(face.to_arviz(draws=200), kind="stats")
+    assert float(summary.loc["pose[size]", "mean"]) == pytest.approx(abs(face.pose.factor), rel=0.01)
 
 
 def test_plots_draw_the_posterior(hopper, face):

@@ -41,7 +41,7 @@ def test_the_papers_bootstrap_filter_is_fastest_and_ranked_last(paper_gallery, h
     assert result.summary.ess_tail.max() < 1e6
     assert np.ptp(result.evidence.log_evidence.sel(sampler=["guided", "tempered", "nuts"]).values) < 0.2
     assert "the bootstrap filter's log-evidence varies" in " ".join(result.notes)
-    assert result.to_arviz().posterior.pose.pose_unit.values.tolist() == ["px", "px", "px", "rad"]
+    assert result.to_arviz().posterior.pose_parameter.attrs["units"] == "px, px, px, rad"
 
 
 def test_time_buys_off_noise_but_not_bias():
