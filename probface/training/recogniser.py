@@ -25,6 +25,7 @@ from probface.recognition.following import Seen
 from probface.recognition.identity.likelihood import Variances
 from probface.recognition.identity.recogniser import Recogniser, Whitening, directions
 from probface.recognition.photos import describe_main_face, main_face
+from probface.recognition.quality import COVARIATES
 from probface.tracking.embedder import shipped_embedder
 from probface.tracking.tracker import Tracker, follow_one
 from probface.training import degrade
@@ -40,6 +41,8 @@ WITHIN_WEIGHT = 0.5
 # Poor copies teach what quality does. So many recordings of a data set get them.
 DEGRADED = 600
 LOOK_WAVES = 96
+# A profile's "turned" covariate is above this. So many directions are dropped for profiles, and for each kind of copy.
+PROFILE, PROFILE_DIRECTIONS, COPY_DIRECTIONS = 1.5, 4, 1
 
 
 class Sample(NamedTuple):
@@ -143,6 +146,7 @@ def fit_features(people: Sequence[Sequence[Sample]], cohort: Sequence[Stills], r
     stills = [join(sample.stills for sample in own) for own in people]
     population = join([*cohort, *(own.at([0]) for own in stills)])
     whitening = _fit_whitening([own.jets for own in stills], population.jets, recipe)
+    poor = _poor_kinds([sample for own in people for sample in own])
     centres, maps = {}, {}
     for block in ("learned", "jets", "embeddings"):
         vectors = unit(whitening(population.jets) if block == "jets" else getattr(population, block))
@@ -154,11 +158,23 @@ def fit_features(people: Sequence[Sequence[Sample]], cohort: Sequence[Stills], r
         if block != "jets" and count > FACES_PER_DIRECTION * 10:
             values, axes = np.linalg.eigh(_scatter(vectors - centres[block]))
             maps[block] = axes / (values + recipe["embedding_ridge"]) ** 0.5
+            for pictures, most in poor:
+                mapped = (unit(getattr(pictures, block)) - centres[block]) @ maps[block]
+                shared = np.linalg.svd(unit(mapped), full_matrices=False).Vh[:most]
+                maps[block] -= maps[block] @ shared.T @ shared
     centres["look"] = np.zeros(2 * LOOK_WAVES, np.float32)
     frequencies = np.random.default_rng(recipe["seed"]).normal(0, 1 / recipe["look_scale"], (look.SIZE, LOOK_WAVES))
     return Recogniser(
         whitening, centres, maps, frequencies.astype(np.float32), Variances(*[np.zeros(0)] * len(Variances._fields)), {}
     )
+
+
+def _poor_kinds(samples: Sequence[Sample]) -> list[tuple[Stills, int]]:
+    """To a network all profiles look alike, and so do all faces behind one visor. Those directions name nobody."""
+    profiles = [sample.first for sample in samples if sample.first.quality[0, COVARIATES.index("turned")] > PROFILE]
+    copies = zip(*(sample.poor_copies for sample in samples if sample.poor_copies), strict=True)
+    kinds = [(profiles, PROFILE_DIRECTIONS), *((own, COPY_DIRECTIONS) for own in copies)]
+    return [(join(own), most) for own, most in kinds if len(own) >= FACES_PER_DIRECTION * most]
 
 
 def _by_person(samples: Sequence[Sample]) -> list[list[Sample]]:

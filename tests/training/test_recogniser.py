@@ -1,12 +1,18 @@
 """Recipes, and training a recogniser."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from PIL import Image
 
 import probface as pf
 from probface.evaluation import demo
+from probface.recognition.features import join, sight
+from probface.recognition.following import Seen
+from probface.recognition.quality import COVARIATES
 from probface.training.recipes import read_recipe
+from probface.training.recogniser import Sample, fit_features
 
 
 @pytest.mark.parametrize(
@@ -23,6 +29,25 @@ def test_a_bad_recipe_is_refused(tmp_path, text, cause):
     (tmp_path / "a.toml").write_text(text)
     with pytest.raises(pf.ProbfaceError, match=cause):
         read_recipe(tmp_path / "a.toml")
+
+
+def test_what_all_profiles_share_is_dropped(hopper, face):
+    rng, still = np.random.default_rng(0), sight(hopper, face).stills
+    side = 1.5 * rng.standard_normal(still.learned.shape)
+
+    def picture(person, turned):
+        quality = still.quality.copy()
+        quality[0, COVARIATES.index("turned")] = 2.5 * turned
+        learned = person + turned * side + 0.3 * rng.standard_normal(side.shape)
+        jets = rng.standard_normal(still.jets.shape)
+        stills = still._replace(learned=learned, jets=jets, quality=quality)
+        return Sample(None, [Seen(0.0, SimpleNamespace(stills=stills))], [])
+
+    people = [[picture(person, turned) for turned in (0, 1)] for person in rng.standard_normal((210, *side.shape))]
+    recogniser = fit_features(people, [], read_recipe("recogniser") | {"nuisance": 1})
+    fronts, profiles = (recogniser.directions(join(own[turned].first for own in people))[0] for turned in (0, 1))
+    assert abs(np.triu(profiles @ profiles.T, 1)).sum() / (210 * 209 / 2) < 0.1
+    assert (fronts * profiles).sum(1).mean() > 0.85
 
 
 @pytest.mark.filterwarnings("ignore::probface.ProbfaceWarning")
