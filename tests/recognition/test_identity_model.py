@@ -209,7 +209,8 @@ def test_partitions_match_enumeration():
         scores[labels] = np.log(prior) + log_normal(vectors, 0.6 * np.equal.outer(labels, labels) + 0.4 * np.eye(3))
     exact = np.tensordot(special.softmax(list(scores.values())), [np.equal.outer(own, own) for own in scores], 1)
     products = np.pad(vectors @ vectors.T, (0, 1))[..., None]
-    faces = partitions.Faces(products, np.zeros((4, 1)), np.array([[1.0], [1], [1], [0]]))
+    near = np.resize(partitions.neighbours(products[:3, :3, 0], np.random.default_rng(0)), (4, 64))
+    faces = partitions.Faces(products, np.zeros((4, 1)), np.array([[1.0], [1], [1], [0]]), near)
     draws = np.asarray(partitions.sample_partitions(jax.random.key(0), variances, faces, 3, 40_000))[:, :3]
     assert exact[0, 1] > exact[0, 2] + 0.04
     assert_allclose((draws[:, :, None] == draws[:, None]).mean(0), exact, atol=0.015)

@@ -29,7 +29,7 @@ def recipe(tmp_path):
         ("kind = 'mosse'\ndetector.ridge = inf", "finite"),
         ("kind = 'mosse'\ndetector.channels = [[1]]", "channels must be of type str"),
         ("kind = 'network'\ndetector.channels = [8, 8, 8, 8, '8']", "channels must be of type int"),
-        ("kind = 'finder'\ndetector.channels = [8]", "2 numbers, not 1"),
+        ("kind = 'finder'\ndetector.channels = [8]", "3 numbers, not 1"),
         ("kind = 'recogniser'\nperson = []", "must not be empty"),
         ("kind = 'recogniser'\nperson = ['.+']", "needs parentheses"),
     ],

@@ -1,5 +1,7 @@
 """Training aligners and finders from end to end."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,14 +9,15 @@ from PIL import Image
 
 import probface as pf
 from probface.evaluation.sequence import Puppet
-from probface.io.annotations import write_pts
+from probface.io.annotations import read_pts, write_pts
 
 MARKUP = [36, 39, 42, 45, 30, 48, 54, 8]
 
 
 @pytest.fixture(scope="module")
-def puppet(hopper, face):
-    return Puppet(hopper, face.landmarks)
+def puppet(hopper):
+    """Its points are model-labelled, and stored so that retraining the shipped aligner does not change the task."""
+    return Puppet(hopper, read_pts(Path(__file__).with_name("hopper.pts")))
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +33,7 @@ def faces(tmp_path_factory, puppet):
 
 
 NETWORK = (
-    "[detector]\ncrop_size = 32\nchannels = [8, 8, 8, 8, 16]\n[schedule]\nsteps = 1000\nbatch = 8\nlearning_rate = 0.02"
+    "[detector]\ncrop_size = 32\nchannels = [8, 8, 8, 8, 16]\n[schedule]\nsteps = 2000\nbatch = 8\nlearning_rate = 0.02"
 )
 
 
