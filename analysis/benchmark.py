@@ -2,7 +2,11 @@
 
 micromamba create -p .venv-peers -c conda-forge python=3.11 dlib "numpy<2" pip
 .venv-peers/bin/pip install -r analysis/peers.txt && pip install cuthbert
-python analysis/benchmark.py DATA .venv-peers/bin/python [speed] [accuracy] [filters] [recognition]
+python -m venv .venv-wheel && .venv-wheel/bin/pip install dlib-bin face-recognition-models opencv-python-headless
+python analysis/benchmark.py DATA .venv-peers/bin/python,.venv-wheel/bin/python [PART...]
+
+The parts are alignment, paper, filters, recognition, start-up and accuracy. Of dlib's two builds the faster counts:
+conda-forge's has BLAS, and the wheel's predictor can be quicker. For one core, run it under `taskset -c 0`.
 """
 
 import pickle
@@ -12,14 +16,16 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import cycle, islice
+from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import jax
 import numpy as np
 import volatility
-from scale import crowd
+from scale import crowd, machine
 
 import probface as pf
 from probface.evaluation import finding, footage, identities, landmarks, steadiness
@@ -28,29 +34,38 @@ from probface.inference import sharing
 from probface.inference.geometry import bounding_box
 from probface.inference.seeds import random_key
 from probface.io import benchmarks
-from probface.io.images import list_images, read_image, to_grey
-from probface.io.video import read_frames
+from probface.io.images import list_images, read_image, to_grey, to_rgb
+from probface.io.video import Frame, read_frames, write_video
 from probface.training.recogniser import Sample
 
-ROUNDS = 9
+ROUNDS = 5
 # Libraries' idle threads spin for a moment after their turn, and would slow the other side.
 SETTLE = 0.2
 Timed = Callable[[], tuple[float, Any]]
 
 
-class Peers:
+class Environment:
     def __init__(self, python: str) -> None:
         command = [python, "-W", "ignore", str(Path(__file__).with_name("peers.py"))]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
-    def _ask(self, *message: Any) -> tuple[float, Any]:
+    def ask(self, *message: Any) -> tuple[float, Any]:
         pickle.dump(message, self.process.stdin)
         self.process.stdin.flush()
         return pickle.load(self.process.stdout)
 
+
+class Peers:
+    """The first environment has every peer; the others have another build of dlib."""
+
+    def __init__(self, pythons: str) -> None:
+        self.environments = list(map(Environment, pythons.split(",")))
+
     def __call__(self, job: str, *inputs: Any) -> Timed:
-        self._ask(job, inputs)
-        return lambda: self._ask(job, None)
+        able = self.environments if job.startswith("dlib") else self.environments[:1]
+        for environment in able:
+            environment.ask(job, inputs)
+        return lambda: min((environment.ask(job, None) for environment in able), key=itemgetter(0))
 
 
 def timed(work: Callable[[], Any]) -> Timed:
@@ -84,72 +99,97 @@ def first_face(faces: list[pf.Alignment]) -> np.ndarray:
     return faces[0].landmarks if faces else np.full((68, 2), np.nan)
 
 
-def alignment_rows(request: Request, peers: Peers) -> Iterator[list[Any]]:
-    """BioID enlarged to VGA, from the boxes of dlib's own detector."""
-    faces = benchmarks.read_bioid(request.folder("bioid"))[::12]
-    images = [cv2.resize(np.dstack([read_image(face.image)] * 3)[..., :3], (640, 477)) for face in faces]
-    found = peers("hog_boxes", images)()[1]
-    kept = [index for index, boxes in enumerate(found) if boxes]
-    images, boxes = [images[index] for index in kept], [found[index][0] for index in kept]
-    truths = (np.array([faces[index].points for index in kept]) + 0.5) * 640 / 384 - 0.5
+class Photos(NamedTuple):
+    """BioID's, enlarged, with the boxes of dlib's own detector."""
 
-    def nme(fits: Any) -> str:
-        errors = landmarks.point_errors(np.array(fits)[:, benchmarks.SHARED_OURS], truths[: len(fits)], (0, 3)).mean(1)
+    images: list[np.ndarray]
+    boxes: list[tuple[int, ...]]
+    truths: np.ndarray
+
+    def nme(self, fits: Any) -> str:
+        errors = landmarks.point_errors(np.array(fits)[:, benchmarks.SHARED_OURS], self.truths, (0, 3)).mean(1)
         return f"NME {errors[errors < landmarks.FOUND].mean():.2f}, found {(errors < landmarks.FOUND).mean():.0%}"
 
-    greys = list(map(to_grey, images))
-    aligner, count, dlib = pf.Aligner(), len(images), peers("dlib_from_boxes", greys, boxes)
-    yield race(
-        "from boxes, a batch",
-        "dlib predictor",
-        lambda: [f.landmarks for f in aligner.fit_batch(greys, boxes)],
-        dlib,
-        count,
-        nme,
-    )
-    yield race(
-        "from boxes, one a call",
-        "dlib predictor",
-        lambda: [f.landmarks for f in map(aligner.fit, greys, boxes)],
-        dlib,
-        count,
-        nme,
-    )
-    for name, job in (("dlib HOG + predictor", ("dlib_whole", images)), ("MediaPipe", ("mediapipe", images, False))):
+
+def bioid(request: Request, peers: Peers, every: int, height: int = 477, width: int = 640) -> Photos:
+    faces = benchmarks.read_bioid(request.folder("bioid"))[::every]
+    zoom = height / 286
+    enlarged = [cv2.resize(to_rgb(read_image(face.image)), None, fx=zoom, fy=zoom) for face in faces]
+    images = [np.pad(image, ((0, 0), (0, width - image.shape[1]), (0, 0))) for image in enlarged]
+    found = peers("hog_boxes", images)()[1]
+    kept = [index for index, boxes in enumerate(found) if boxes]
+    truths = (np.array([faces[index].points for index in kept]) + 0.5) * zoom - 0.5
+    return Photos([images[index] for index in kept], [found[index][0] for index in kept], truths)
+
+
+def box_rows(request: Request, peers: Peers) -> Iterator[list[Any]]:
+    aligner, vga = pf.Aligner(), bioid(request, peers, 12)
+    crops = [to_grey(read_image(path)) for path in list_images(request.folder("300w") / "test", "**/*")[::4]]
+    boxed = [(crop, boxes[0]) for crop, boxes in zip(crops, peers("hog_boxes", crops)()[1], strict=True) if boxes]
+    kinds = {"VGA": (list(map(to_grey, vga.images)), vga.boxes, vga.nme), "crops": (*zip(*boxed, strict=True), nothing)}
+    for kind, (images, boxes, score) in kinds.items():
+        for how, fit in {"a batch": aligner.fit_batch, "one a call": partial(map, aligner.fit)}.items():
+            dlib = peers("dlib_from_boxes", images, boxes)
+            ours = partial(lambda fit, *inputs: [face.landmarks for face in fit(*inputs)], fit, images, boxes)
+            yield race(f"from boxes in {kind}, {how}", "dlib predictor", ours, dlib, len(images), score)
+
+
+def image_rows(request: Request, peers: Peers) -> Iterator[list[Any]]:
+    def first_faces(images: list[np.ndarray]) -> list[np.ndarray]:
+        return [first_face(pf.align(image)) for image in images]
+
+    for kind, photos in {"VGA": bioid(request, peers, 24), "1080p": bioid(request, peers, 150, 1080, 1920)}.items():
+        ours, count = partial(first_faces, photos.images), len(photos.images)
+        for name, job in {"dlib HOG + predictor": ["dlib_whole"], "MediaPipe": ["mediapipe", False]}.items():
+            yield race(f"whole {kind} image", name, ours, peers(job[0], photos.images, *job[1:]), count, photos.nme)
+
+    crowds = [read_image(path) for path in list(finding.reserved_crowds(request))[::20]]
+    for name, job in {"dlib HOG + predictor": "dlib_crowds", "MediaPipe": "mediapipe_crowds"}.items():
         yield race(
-            "whole VGA image",
+            "a crowd",
             name,
-            lambda: [first_face(aligner.align(image)) for image in images],
-            peers(*job),
-            count,
-            nme,
+            lambda: [len(pf.align(image)) for image in crowds],
+            peers(job, crowds),
+            len(crowds),
+            lambda counts: f"{sum(counts)} faces",
         )
 
-    frames = [frame.pixels for frame in read_frames(request.folder("grid") / "bbaf2n.mpg")]
-    frames = (frames + frames[::-1]) * 2
-    yield race(
-        "tracking, a frame",
-        "MediaPipe, video mode",
-        lambda: pf.track(frames).landmarks,
-        peers("mediapipe", frames, True),
-        len(frames),
-        lambda fits: f"found {np.isfinite(np.array(fits)[:, 36, 0]).mean():.0%}",
-    )
 
-    paper, few = pf.Aligner("paper"), images[:15]
-    starts = [face.iterations[0] for face in paper.fit_batch(few, boxes[:15])]
+def tracking_rows(request: Request, peers: Peers) -> Iterator[list[Any]]:
+    frames = [frame.pixels for frame in read_frames(request.folder("grid") / "swiz3n.mpg")]
+    with tempfile.TemporaryDirectory() as folder:
+        for kind, size, count in (("360 x 288", (360, 288), 300), ("1080p", (1920, 1080), 100)):
+            clip = f"{folder}/{count}.mp4"
+            pictures = (cv2.resize(frame, size) for frame in islice(cycle(frames + frames[-2:0:-1]), count))
+            write_video(clip, (Frame(index / 25, pixels) for index, pixels in enumerate(pictures)))
+            yield race(
+                f"tracking a {kind} file, a frame",
+                "MediaPipe, video mode",
+                lambda clip=clip: pf.track(clip).landmarks,
+                peers("mediapipe_file", clip),
+                count,
+                lambda fits: f"found {np.isfinite(np.array(fits)[:, 36, 0]).mean():.0%}",
+            )
+
+
+def paper_rows(request: Request, peers: Peers) -> Iterator[list[Any]]:
+    paper, photos = pf.Aligner("paper"), bioid(request, peers, 95)
+    starts = [face.iterations[0] for face in paper.fit_batch(photos.images, photos.boxes)]
     training = [
         (read_image(image), points) for image, points in benchmarks.read_300w(request.folder("300w"), "train")[::10]
     ]
-    clm = peers("menpofit_clm", training, few, starts)
     yield race(
         "`paper` alignment",
         "menpofit CLM",
-        lambda: [f.landmarks for f in paper.fit_batch(few, boxes[:15])],
-        clm,
-        len(few),
-        nme,
+        lambda: [face.landmarks for face in paper.fit_batch(photos.images, photos.boxes)],
+        peers("menpofit_clm", training, photos.images, starts),
+        len(starts),
+        photos.nme,
     )
+
+
+def nothing(_: Any) -> str:
+    return ""
 
 
 def filter_rows(request: Request, peers: Peers) -> Iterator[list[Any]]:
@@ -232,13 +272,13 @@ def start_up_rows(request: Request, peers: Peers) -> Iterator[list[Any]]:
             align,
             timed(command("-c", "import jax, cv2")),
             1,
-            lambda _: "",
+            nothing,
         )
 
 
 def speed(parts: list[Callable[[Request, Peers], Iterator[list[Any]]]], request: Request, peers: Peers) -> Table:
     header = ["job", "peer", "probface, ms", "peer, ms", "times faster", "first call's extra, s", "probface", "peer"]
-    return Table("Speed", header, [row for part in parts for row in part(request, peers)])
+    return Table(f"Speed, {machine()}", header, [row for part in parts for row in part(request, peers)])
 
 
 def accuracy(request: Request, peers: Peers) -> Table:
@@ -290,10 +330,12 @@ if __name__ == "__main__":
     data, python, *parts = sys.argv[1:]
     others = Peers(python)
     tables = {
-        "speed": partial(speed, [alignment_rows, filter_rows, recognition_rows, start_up_rows]),
+        "alignment": partial(speed, [box_rows, image_rows, tracking_rows]),
+        "paper": partial(speed, [paper_rows]),
+        "start-up": partial(speed, [start_up_rows]),
         "filters": partial(speed, [filter_rows]),
         "recognition": partial(speed, [recognition_rows]),
         "accuracy": accuracy,
     }
-    for part in parts or ["speed", "accuracy"]:
+    for part in parts or tables:
         print(tables[part](Request(Path(data), Path()), others), flush=True)

@@ -7,7 +7,8 @@ import os
 import pickle
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import cv2
@@ -59,7 +60,33 @@ def dlib_whole(images: Images) -> Job:
     return lambda: [points(detect(image)) for image in images]
 
 
-def mediapipe(images: Images, video: bool) -> Job:
+def dlib_crowds(images: Images) -> Job:
+    """Upsampled once, HOG finds faces from 40 px."""
+    return lambda: [len([predictor(pixels, box) for box in hog(pixels, 1)]) for pixels in map(grey, images)]
+
+
+def mediapipe_crowds(images: Images) -> Job:
+    from mediapipe.python.solutions.face_mesh import FaceMesh
+
+    mesh = FaceMesh(static_image_mode=True, max_num_faces=100, refine_landmarks=False)
+    return lambda: [len(mesh.process(image).multi_face_landmarks or ()) for image in images]
+
+
+@dataclass
+class Clip:
+    path: str
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        capture = cv2.VideoCapture(self.path)
+        while (frame := capture.read()[1]) is not None:
+            yield cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
+
+
+def mediapipe_file(path: str) -> Job:
+    return mediapipe(Clip(path), video=True)
+
+
+def mediapipe(images: Iterable[np.ndarray], video: bool) -> Job:
     from mediapipe.python.solutions.face_mesh import FaceMesh
 
     mesh = FaceMesh(static_image_mode=not video, max_num_faces=1, refine_landmarks=False)

@@ -30,11 +30,12 @@ def test_the_inference_page_runs():
 
 def test_the_readme_and_the_api_page_run(tmp_path, monkeypatch, hopper, collins, clip):
     monkeypatch.chdir(tmp_path)
-    for name, pixels in {"photo": hopper, "ada": hopper, "bea": collins}.items():
+    for name, pixels in {"photo": hopper, "ada": collins}.items():
         Image.fromarray(pixels).save(f"{name}.jpg")
     write_video("clip.mp4", [Frame(index / 25, pixels) for index, pixels in enumerate(clip(hopper))])
     scope, text = run_examples("README.md", {}), (ROOT / "README.md").read_text()
-    assert scope["result"].identity == "ada"
+    assert scope["result"].identity == "Grace"
+    scope["gallery"].enroll("ada", "ada.jpg")
     assert len(run_examples("docs/api.md", scope)["evidence"].elapsed) == 3
     commands = re.findall(r"^probface (.*?)(?:#.*)?$", text, re.MULTILINE)
     assert commands
