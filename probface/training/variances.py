@@ -18,7 +18,7 @@ from probface.training.recipes import Recipe
 GALLERY_SIZES = (1, 1, 3, 10, 20)
 TRIALS_PER_PERSON = 24
 # How often a trial's gallery and face are all poor in one way, and how often only the face is.
-ALL_POOR, FACE_POOR = 0.15, 0.1
+ALL_POOR, FACE_POOR = 0.35, 0.1
 # How often the gallery is an older one, without the first and the last block. The jets must hold on their own.
 OLDER = 0.25
 # The settings' shares that the fit starts from: the web, a room, a studio, and blur or cover in every picture.
