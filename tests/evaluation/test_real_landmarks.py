@@ -16,7 +16,7 @@ def figures(protocol, data, out, **options):
 
 @pytest.mark.parametrize(
     ("model", "error", "found", "inside"),
-    [("default", 3.53, 100, 91.5), ("accurate", 3.29, 100, 91.4), ("paper", 5.29, 97.1, 91.5)],
+    [("default", 3.53, 100, 91.5), ("accurate", 3.29, 100, 91.5), ("paper", 5.5, 100, 91.0)],
 )
 def test_300w(data, tmp_path, model, error, found, inside):
     measured = figures("300w", data, tmp_path, model=model, every=4)
@@ -27,11 +27,11 @@ def test_300w(data, tmp_path, model, error, found, inside):
 
 def test_bioid(data, tmp_path):
     measured = figures("bioid", data, tmp_path, every=10)
-    assert measured["NME, %"] <= 3.02
+    assert measured["NME, %"] <= 3.01
     assert measured["found, %"] == 100
 
 
 def test_the_finder(data, tmp_path):
     [table] = PROTOCOLS["finder"](Request(data, tmp_path))
     [found] = [row[3] for row in table.rows if row[0].startswith("AFW")]
-    assert float(found.split()[0]) >= 93.5
+    assert float(found.split()[0]) >= 97.4
