@@ -61,7 +61,7 @@ class Network:
         return Responses(maps[None], jnp.zeros_like(landmarks), to_mesh, SPLINE_VARIANCE, 0.01, outputs.covariance)
 
 
-def initial_network(landmarks: int, channels: list[int], seed: int) -> Weights:
+def initial_network(landmarks: int, channels: list[int], seed: int, depth: int = 1) -> Weights:
     a, b, c, d, head = channels
     layers = {
         "stem": (3, STRIDE**2, a), "encode1": (3, a, a),
@@ -80,26 +80,38 @@ def initial_network(landmarks: int, channels: list[int], seed: int) -> Weights:
         "doubt_head": np.zeros((landmarks, 3, DOUBT_CHANNELS), np.float32),
         "doubt_head_bias": np.zeros((landmarks, 3), np.float32),
     }
-    return initial_weights(layers, seed) | own
+    places = [name for name in layers if name.startswith("encode") or name in ("decode3", "decode2")]
+    further = initial_weights({f"{name}.{count}": layers[name] for name in places for count in range(1, depth)}, seed + 1)
+    # Without normalisation, a deep network must start close to a shallow one.
+    return initial_weights(layers, seed) | own | {name: np.float32(0.2) * weight for name, weight in further.items()}
 
 
 def network_outputs(weights: Weights, crops: Float[Array, "batch size size"]) -> Outputs:
     crops = crops.astype(jnp.float32)
     crops = (crops - crops.mean((1, 2), keepdims=True)) / (crops.std((1, 2), keepdims=True) + 2)
     x = layer(weights, "stem", fold(crops, STRIDE))
-    x = residual(weights, "encode1", x)
+    x = _residuals(weights, "encode1", x)
     skips = []
     for level in (2, 3, 4):
         skips.append(x)
         x = layer(weights, f"down{level}", x, stride=2)
-        x = residual(weights, f"encode{level}", x)
+        x = _residuals(weights, f"encode{level}", x)
     whole = x.mean((1, 2), keepdims=True)
     for level in (3, 2, 1):
         x = skips.pop() + unfold(convolve(weights, f"up{level}", x))
-        decode = residual if level > 1 else layer
+        decode = _residuals if level > 1 else layer
         x = decode(weights, f"decode{level}", x)
     scores = convolve(weights, "head", x)
     return Outputs(scores, _doubt(weights, scores, x, whole) if "doubt" in weights else None)
+
+
+def _residuals(weights: Weights, place: str, x: Array) -> Array:
+    name, count = place, 0
+    while name in weights:
+        x = residual(weights, name, x)
+        count += 1
+        name = f"{place}.{count}"
+    return x
 
 
 def _doubt(weights: Weights, scores: Array, features: Array, whole: Array) -> Float[Array, "batch landmarks 2 2"]:

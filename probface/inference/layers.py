@@ -67,7 +67,8 @@ def convolve(weights: Weights, name: str, x: Features, stride: int = 1) -> Featu
         # XLA runs this faster as a plain product.
         rows = x.reshape(-1, x.shape[-1]) @ kernel[0, 0]
         return rows.reshape(*x.shape[:-1], -1) + bias
-    return _trainable(x, kernel, stride) + bias
+    correlate = _trainable if jax.default_backend() == "cpu" else _correlate
+    return correlate(x, kernel, stride) + bias
 
 
 def layer(weights: Weights, name: str, x: Features, stride: int = 1) -> Features:

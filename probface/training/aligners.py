@@ -77,7 +77,7 @@ def _train_network(
     # A markup that is far from square needs more room for its longer side.
     longer_side = float(np.ptp(mean, axis=0).max())
     unit = size * options["face_share"] * min(1.0, 1.05 / longer_side)
-    weights = network.initial_network(len(mean), options["channels"], recipe["seed"])
+    weights = network.initial_network(len(mean), options["channels"], recipe["seed"], options["depth"])
     if start:
         weights |= _trained_weights(start, weights)
     counts = rarity(portraits, mesh)
@@ -92,6 +92,7 @@ def _train_network(
             size,
             unit,
             options["distortion"],
+            options["eased"],
         ),
         Schedule(**recipe["schedule"], seed=recipe["seed"]),
         checkpoint,
@@ -114,7 +115,7 @@ def _trained_weights(start: PathLike, like: Weights) -> Weights:
     detector = load_model(start)[0].detector
     if not isinstance(detector, network.Network):
         raise ProbfaceError(f"{start}: has no network to start from")
-    if any(weight.shape != like[name].shape for name, weight in detector.weights.items()):
+    if any(name not in like or weight.shape != like[name].shape for name, weight in detector.weights.items()):
         raise ProbfaceError(f"{start}: its network has other channels than the recipe's, or another number of points")
     return detector.weights
 

@@ -9,9 +9,6 @@ from probface.io.crops import cut
 from probface.training import augment, expressions
 from probface.training.augment import Portrait
 
-# Late in training most crops are left undistorted, so that the network ends on faces as they really look.
-EASE_FROM = 0.7
-
 
 def landmark_example(
     portraits: Sequence[Portrait],
@@ -20,6 +17,7 @@ def landmark_example(
     size: int,
     unit: float,
     distortion: float,
+    eased: float,
     rng: np.random.Generator,
     done: float,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -35,7 +33,8 @@ def landmark_example(
     error = Similarity(np.exp(log_factor), complex(*rng.normal(0, shift, 2)))
     to_mesh = crop_frame(size, unit).inverse()
     to_image = augment.pose_of(mean, portrait.points).after(error).after(to_mesh)
-    if done >= EASE_FROM and rng.random() < 0.6:
+    # Late in training most crops are left undistorted, so that the network ends on faces as they really look.
+    if done >= 1 - eased and rng.random() < 0.6:
         points = to_image.inverse()(portrait.points)
         return cut(portrait.pixels, to_image, size), points.astype(np.float32)
     crop, points = augment.random_view(portrait, to_image, size, rng, distortion)

@@ -12,8 +12,10 @@ from optax.contrib import MuonDimensionNumbers, muon
 
 from probface.errors import ProbfaceError
 from probface.inference.layers import Weights
+from probface.inference.runtime import cores
 from probface.io import archive
 from probface.io.progress import progress
+from probface.training.batches import Batch, batches
 
 log = logging.getLogger(__name__)
 CHECKPOINT_STEPS = 500
@@ -58,12 +60,16 @@ def optimise(
         state, done = _resume(checkpoint, state, fingerprint)
         log.info("resuming at step %d", done)
 
-    # A Python loop: on the CPU a convolution's gradient runs many times slower inside lax.scan.
-    losses = []
-    for index in progress(range(done, schedule.steps), "training"):
+    def draw(index: int) -> Batch:
         rng = np.random.default_rng([schedule.seed, index])
         examples = [draw_example(rng, index / schedule.steps) for _ in range(schedule.batch)]
-        batch = [np.stack(part) for part in zip(*examples, strict=True)]
+        return [np.stack(part) for part in zip(*examples, strict=True)]
+
+    # A Python loop: on the CPU a convolution's gradient runs many times slower inside lax.scan.
+    losses = []
+    steps = range(done, schedule.steps)
+    workers = 0 if jax.default_backend() == "cpu" else cores()
+    for index, batch in zip(progress(steps, "training"), batches(draw, steps, workers), strict=True):
         state, value = step(state, *batch)
         losses.append(value)
         if (index + 1) % CHECKPOINT_STEPS == 0 or index + 1 == schedule.steps:

@@ -20,8 +20,8 @@ TEMPLATES = {
     "embedding": "embedding",
     "recogniser": "recogniser",
 }
-MAY_BE_ZERO = {"seed", "weight_decay", "hold", "reserve", "held_out_scenes", "blocks"}
-SHARES = {"validation", "reserve", "held_out_scenes"}
+MAY_BE_ZERO = {"seed", "weight_decay", "hold", "reserve", "held_out_scenes", "blocks", "eased"}
+SHARES = {"validation", "eased", "reserve", "held_out_scenes"}
 PATTERNS = {"group", "person", "photos", "reserved"}
 
 
