@@ -12,8 +12,10 @@ test: $(VENV)/.test
 	$(BIN)/pytest -n 2 --dist loadfile
 
 # The oldest release of each dependency that pyproject.toml allows.
-test-lowest: $(LOWEST)/.test
-	$(LOWEST)/bin/pytest -n 2 --dist loadfile
+test-lowest: $(VENV)/.test $(LOWEST)/.test
+	@if [ -n "$$($(BIN)/uv pip freeze -q --python $(LOWEST) | grep -Fxvi "$$($(BIN)/uv pip freeze -q --python $(VENV))")" ]; \
+	then $(LOWEST)/bin/pytest -n 2 --dist loadfile; \
+	else echo "the oldest releases allowed are those that 'make test' uses"; fi
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -58,16 +58,16 @@ def finder(request: Request) -> list[Table]:
     rows: list[Row] = []
     if (request.data / "fddb").is_dir():
         scenes = _some(datasets.read_scenes(request.data / "fddb"), request)
-        held = list(map(holds_centre, scenes.values(), _boxes(aligner, list(scenes))))
+        held = list(map(holds_centre, scenes.values(), _boxes(aligner, list(scenes)), strict=True))
         false_finds = interval([(~own.any(0)).sum() for own in held])
         rows.append(["FDDB", *_recall([own.any(1) for own in held]), false_finds])
     if (request.data / "wider").is_dir():
         scenes = _some(reserved_crowds(request), request)
-        held = list(map(holds_centre, scenes.values(), _boxes(aligner, list(scenes))))
+        held = list(map(holds_centre, scenes.values(), _boxes(aligner, list(scenes)), strict=True))
         rows.append(["WIDER FACE, 40 px or wider", *_recall([own.any(1) for own in held]), ""])
     if (request.data / "scenes").is_dir():
         scenes = reserved_scenes(request)
-        hits = list(map(matched, scenes.values(), _boxes(aligner, list(scenes))))
+        hits = list(map(matched, scenes.values(), _boxes(aligner, list(scenes)), strict=True))
         rows.append(["AFW, 40 px or wider", *_recall(hits), ""])
     for name in FACE_FREE:
         if (request.data / name).is_dir():

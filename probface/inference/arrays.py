@@ -1,6 +1,6 @@
 """The type of what serves NumPy and JAX alike."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 # A NumPy or JAX array, or a scalar; a result is of its arguments' kind. No static type says so and allows arithmetic.
-Numbers: TypeAlias = Any
+type Numbers = Any

@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from typing import TypeVar
 
 import jax
 from jax._src import xla_bridge
@@ -16,9 +15,6 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from platformdirs import user_cache_path
 
 from probface.errors import ProbfaceError
-
-R = TypeVar("R")
-T = TypeVar("T")
 
 
 @functools.cache
@@ -29,7 +25,7 @@ def enable_cache() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
-def compiled(*static: str) -> Callable[[Callable[..., R]], Callable[..., R]]:
+def compiled[R](*static: str) -> Callable[[Callable[..., R]], Callable[..., R]]:
     """``jax.jit`` with full-precision matrix products: a GPU's reduced default spoils covariances."""
 
     def decorate(function: Callable[..., R]) -> Callable[..., R]:
@@ -52,7 +48,7 @@ def compiled(*static: str) -> Callable[[Callable[..., R]], Callable[..., R]]:
     return decorate
 
 
-def timed(function: Callable[..., R], *args: object) -> tuple[R, float]:
+def timed[R](function: Callable[..., R], *args: object) -> tuple[R, float]:
     """A compiled function's result as NumPy arrays, and the seconds that it took without compilation."""
     check_process()
     function.__dict__["lower"](*args).compile()
@@ -61,7 +57,7 @@ def timed(function: Callable[..., R], *args: object) -> tuple[R, float]:
     return result, time.perf_counter() - began
 
 
-def spread(tree: T) -> T:
+def spread[T](tree: T) -> T:
     """Share the arrays' first axis among the devices, where there are several and it divides."""
     devices = jax.local_devices()
     if len(devices) == 1 or len(jax.tree.leaves(tree)[0]) % len(devices):
@@ -87,21 +83,21 @@ def _threads() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(min(8, 2 * cores()), WORKER)
 
 
-def in_parallel(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def in_parallel[T, R](function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """Apply a function on several threads. XLA gains little from splitting one small job among cores."""
     # A worker that waited for other workers could wait for ever.
     alone = len(items) < 2 or threading.current_thread().name.startswith(WORKER)
     return list((map if alone else _threads().map)(function, items))
 
 
-def in_groups(function: Callable[[T], R], items: Iterable[T], size: int) -> Iterator[R]:
+def in_groups[T, R](function: Callable[[T], R], items: Iterable[T], size: int) -> Iterator[R]:
     """``in_parallel`` on so many items at a time, so that few results are held."""
     unread = iter(items)
     while group := list(islice(unread, size)):
         yield from in_parallel(function, group)
 
 
-def ahead(items: Iterator[T], count: int = 4) -> Iterator[T]:
+def ahead[T](items: Iterator[T], count: int = 4) -> Iterator[T]:
     """The same items, a few of them made on another thread while the caller works on the last."""
     with ThreadPoolExecutor(1) as thread:
         coming = deque(thread.submit(next, items, None) for _ in range(count))

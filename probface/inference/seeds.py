@@ -19,7 +19,7 @@ def as_number(seed: Seed) -> int:
         seed = jax.random.key_data(seed)
     try:
         rng = np.random.default_rng(seed.tolist() if isinstance(seed, jax.Array) else seed)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ProbfaceError(
             f"seed must be a whole number from 0, None, a generator or a JAX key, not {seed!r}"
         ) from None

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 State = dict[str, Numbers]
 Path = dict[str, Numbers]  # states along a leading time axis
-Frame: TypeAlias = PyTree
-Data: TypeAlias = PyTree  # frames along a leading time axis
+type Frame = PyTree
+type Data = PyTree  # frames along a leading time axis
 # A distribution for each name. A function in its place is given the names before it, and returns one.
 Law = Mapping[str, "Distribution | Callable[[State], Distribution]"]
 

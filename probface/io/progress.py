@@ -2,14 +2,11 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from tqdm import tqdm
 
-T = TypeVar("T")
 
-
-def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
+def progress[T](items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
     """Yield the items, with a bar on standard error once the work has taken a second."""
     # A notebook's standard error is no terminal, but it redraws a line like one.
     disable = False if "ipykernel" in sys.modules else None

@@ -65,7 +65,7 @@ def write_json(path: PathLike | None, content: Record | Iterable[Record], overwr
 
 def _plain(value: object) -> object:
     if isinstance(value, np.ndarray | np.generic):
-        has_gaps = value.dtype.kind == "f" and not np.isfinite(value).all()
+        has_gaps = value.dtype.kind == "f" and not np.isfinite(np.asarray(value)).all()
         return _plain(value.tolist()) if has_gaps else value.tolist()
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,7 +20,6 @@ from probface.recognition.identity.recogniser import shipped_recogniser
 from probface.recognition.quality import still_faults
 from probface.tracking.tracker import Tracker
 
-T = TypeVar("T")
 CLIP_STILLS, FOLDER_STILLS = 8, 32
 # The log Bayes factor under which pictures show two people. One person's photos can differ a lot, but not their frames.
 APART_IN_PHOTOS, APART_IN_A_CLIP = -7.0, 0.0
@@ -47,7 +46,7 @@ def odd_ones_out(stills: Stills, apart: float) -> np.ndarray:
     return np.sort(fewer) if is_other else fewer[:0]
 
 
-def evenly_spaced(items: Iterable[T]) -> list[T]:
+def evenly_spaced[T](items: Iterable[T]) -> list[T]:
     """A few items from all over a sequence of unknown length."""
     kept: list[T] = []
     stride = 1

@@ -89,7 +89,7 @@ def _take_in(
 ) -> Lane:
     """Weigh a frame, unless it is too like the last one that was weighed to say more."""
     picture = thumbnail(frame.pixels, face)
-    if lane and lane.visible:
+    if lane and lane.visible and lane.picture is not None:
         time, sighting = lane.belief.seen
         if isinstance(model.priors, Priors):
             is_soon = frame.time - time < 0.99 * model.priors.independent_after

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import islice
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -34,7 +33,6 @@ MAX_FRAMES = 1000
 Clip = list[Seen]
 # Names or None (for unknown) to weights, or one weight for each name in the gallery's order.
 Prior = Mapping[str | None, float] | Sequence[float]
-Priors = TypeVar("Priors", paper.Priors, identity.Priors)
 
 
 class RecognitionModel:
@@ -171,7 +169,9 @@ def _state_space(priors: paper.Priors | identity.Priors) -> StateSpaceModel:
 _compiled_once = lru_cache(maxsize=32, typed=True)(_state_space)
 
 
-def _changed(defaults: Priors, changes: Mapping[str, float | Sequence[float]]) -> Priors:
+def _changed[Priors: (paper.Priors, identity.Priors)](
+    defaults: Priors, changes: Mapping[str, float | Sequence[float]]
+) -> Priors:
     plain = {}
     for name, value in changes.items():
         check_choice("a prior", name, defaults._fields)

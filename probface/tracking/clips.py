@@ -132,7 +132,7 @@ def observations(clock: np.ndarray, stay: Sequence[Sighted]) -> Observation:
     frames = np.arange(seen[0], seen[-1] + 1)
     latest = np.searchsorted(seen, frames, "right") - 1
     elapsed = np.diff(clock[frames], prepend=clock[frames[0]])
-    landmarks, covariance = (np.array([stay[index][part] for index in latest]) for part in (2, 3))
+    landmarks, covariance = (np.array([stay[index][part] for index in latest.tolist()]) for part in (2, 3))
     return Observation(elapsed, seen[latest] == frames, landmarks, covariance)  # type: ignore[arg-type]
 
 

@@ -76,7 +76,7 @@ def draw_trials(
         ]
         if len(own) and others:
             gallery = [*[rng.choice(own)] * is_member, *others][: rng.choice(GALLERY_SIZES)]
-            rows.append((*_trial(cosines, quality, np.array(gallery), face, is_member), rng.random() < OLDER))
+            rows.append((*_trial(cosines, quality, np.array(gallery), int(face), is_member), rng.random() < OLDER))
     columns = [np.array(column, np.float32) for column in zip(*rows, strict=True)]
     # A data set counts by the root of its size, since its people share one kind of picture.
     columns.append(np.full(len(rows), len(pictures[0]) ** 0.5 / len(rows), np.float32))

@@ -96,8 +96,8 @@ def shortlist(
     if count > SLOTS and merit is not None:
         order = np.argsort(-merit)
         bands = SLOTS - BEST
-        edges = np.r_[np.arange(BEST), np.geomspace(BEST, count - bands, bands + 1).round() + np.arange(bands + 1)]
-        edges = edges.astype(int)
+        widening = np.geomspace(BEST, count - bands, bands + 1).round().astype(int) + np.arange(bands + 1)
+        edges = np.r_[np.arange(BEST), widening]
         slot_of[order] = np.repeat(np.arange(SLOTS), np.diff(edges))
         chosen = order[(edges[:-1] + edges[1:] - 1) // 2]
     masses = [np.bincount(slot_of, weights, SLOTS) for weights in (prior[:-1], np.full(count, prior[-1] / count))]

@@ -123,11 +123,10 @@ def spread_jets(jets: Array, state: State, frame: Frame) -> dict[str, Array]:
     offsets = in_window(state["pose"], bent(state, frame.template), frame.tracked) - frame.centres
     cells = np.moveaxis(np.indices((2 * REACH + 1,) * 2)[::-1] - REACH, 0, -1)
     phases = (cells - offsets[:, None, None]) @ WAVES
-    waves = to_complex(jets.reshape(POINTS, gabor.RESOLUTIONS, 2, -1).mT)[:, None, None] * jnp.exp(
-        1j * phases[..., None, :]
-    )
+    at_points = to_complex(jets.reshape(POINTS, gabor.RESOLUTIONS, 2, -1).mT)
+    waves = at_points[:, None, None] * jnp.exp(1j * phases[..., None, :])
     maps = response_maps(jnp.concatenate([waves.real, waves.imag], -1), frame.template.jets)
-    sag = (2 - 2 * np.cos(WAVES)).mean(1)[:, None, None] * jnp.ones_like(frame.sag)
+    sag = (2 - 2 * jnp.cos(WAVES)).mean(1)[:, None, None] * jnp.ones_like(frame.sag)
     return {"maps": maps, "sag": sag}
 
 
