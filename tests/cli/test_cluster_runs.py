@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import dask
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
@@ -18,9 +19,14 @@ from probface.io.corpus import run_on_cluster
 
 @pytest.fixture(scope="module")
 def cluster():
-    with LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, memory_limit=0
-    ) as own:
+    # Dask would give the workers one BLAS thread, and sums would then round otherwise than here.
+    threads = {"distributed.nanny.pre-spawn-environ": {}}
+    with (
+        dask.config.set(threads),
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, memory_limit=0
+        ) as own,
+    ):
         yield own
 
 

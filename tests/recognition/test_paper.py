@@ -12,6 +12,7 @@ from scipy import special, stats
 
 import probface as pf
 from probface.inference import von_mises_fisher
+from probface.inference.filters import run_filter
 from probface.inference.geometry import unit
 from probface.inference.state_space import frame_at
 from probface.recognition import gabor
@@ -136,13 +137,29 @@ def test_a_swapped_part_is_what_recognize_runs(paper_gallery, hopper, clip):
 def test_particle_mcmc_finds_a_step_size(paper_gallery):
     model = pf.RecognitionModel(paper_gallery, pose_step=(0.001, 0.001, 0.8, 0.8), log_sd=0.01, log_step=0.01, alpha=9)
     simulated = model.simulate("hopper", frames=12)
+    prior = dist.LogNormal(np.log(0.2), 0.7)
+
+    def build(own):
+        return model.state_space_with(pose_step=(0.001, 0.001, own["step"], own["step"]))
+
     run = pf.particle_mcmc(
-        lambda own: model.state_space_with(pose_step=(0.001, 0.001, own["step"], own["step"])),
-        {"step": dist.LogNormal(np.log(0.2), 0.7)},
-        simulated["evidence"], particles=3000, draws=200, warmup=100, chains=3,
-    )  # fmt: skip
-    low, high = np.percentile(run.parameters["step"], [1, 99])
-    assert 0.2 < low < np.diff(simulated["pose"][:, :2], axis=0).std() < high < 2
+        build, {"step": prior}, simulated["evidence"], particles=3000, draws=200, warmup=100, chains=3
+    )
+
+    # The same posterior by quadrature, from a filter's evidence at each step size.
+    @jax.jit
+    def log_evidence(log_step):
+        sampler = pf.particle_filter(build({"step": jax.numpy.exp(log_step)}), 20_000)
+        return run_filter(sampler, jax.random.key(0), simulated["evidence"])[1].log_evidence.sum()
+
+    grid = np.linspace(np.log(0.1), np.log(2.5), 30)
+    weights = special.softmax(np.array([log_evidence(value) for value in grid]) + prior.base_dist.log_prob(grid))
+    mean = weights @ grid
+    sd = np.sqrt(weights @ (grid - mean) ** 2)
+    log_steps = np.log(run.parameters["step"])
+    assert sd < 0.35 < mean - np.log(0.2)  # far from the prior
+    assert abs(log_steps.mean() - mean) < sd
+    assert 0.5 < log_steps.std() / sd < 2
 
 
 def test_the_numpyro_model_has_real_sites(paper_gallery, hopper, clip):
