@@ -155,7 +155,9 @@ class Recognition:
 
         runs, points = self.settings["runs"], POINTS[self.settings["preset"]]
         if draws is None:
-            draws = int(np.clip(DRAWS_A_PARTICLE * self._effective_particles, 4, 1000))
+            # Collapsed runs show by their disagreement, but ArviZ overstates the ESS of very short chains.
+            least = 4 if runs == 1 else 100
+            draws = int(np.clip(DRAWS_A_PARTICLE * self._effective_particles, least, 1000))
         check_count("draws", draws, 1, MAX_DRAWS)
         check_total(f"{runs:,} runs of {draws:,} draws", runs * draws * (2 * len(points) + 29))
         attrs = {**self.settings, "draw_seed": as_number(seed), "frame": -1}

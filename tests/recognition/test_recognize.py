@@ -140,11 +140,9 @@ def test_every_sampler_finds_a_change_of_person(gallery, hopper, collins, clip, 
 def test_arviz_does_not_count_a_particle_twice(paper_gallery, hopper, clip):
     from arviz_stats.base import array_stats
 
-    result = pf.recognize(clip(hopper, 2), paper_gallery, runs=4)
-    # One estimate of an ESS from so few particles is noisy, so several are averaged.
-    coordinates = np.concatenate([result.to_arviz(seed=seed).posterior.pose.values.T for seed in range(4)])
-    distinct = np.mean([len(np.unique(draws)) for draws in coordinates])
-    assert np.mean([array_stats.ess(draws.T) for draws in coordinates]) < distinct < 200
+    pose = pf.recognize(clip(hopper, 2), paper_gallery, runs=4).to_arviz().posterior.pose.values
+    for draws in np.moveaxis(pose, -1, 0):
+        assert array_stats.ess(draws) < len(np.unique(draws)) < 200
 
 
 @pytest.mark.parametrize(
