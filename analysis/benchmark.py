@@ -1,8 +1,8 @@
 """probface beside its peers: the same inputs and cores, in turns, with accuracy beside each time.
 
 micromamba create -p .venv-peers -c conda-forge python=3.11 dlib "numpy<2" pip
-.venv-peers/bin/pip install -r analysis/peers.txt && pip install cuthbert
-python -m venv .venv-wheel && .venv-wheel/bin/pip install dlib-bin face-recognition-models opencv-python-headless
+.venv-peers/bin/pip install -r analysis/peers.txt && pip install cuthbert  # its Numba holds NumPy below 2.6
+python3.11 -m venv .venv-wheel && .venv-wheel/bin/pip install dlib-bin face-recognition-models opencv-python-headless
 python analysis/benchmark.py DATA .venv-peers/bin/python,.venv-wheel/bin/python [PART...]
 
 The parts are alignment, paper, filters, recognition, start-up and accuracy. Of dlib's two builds the faster counts:
@@ -50,7 +50,7 @@ class Environment:
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
     def ask(self, *message: Any) -> tuple[float, Any]:
-        pickle.dump(message, self.process.stdin)
+        pickle.dump(message, self.process.stdin, protocol=4)  # NumPy 1 cannot read the arrays of a later one
         self.process.stdin.flush()
         return pickle.load(self.process.stdout)
 
@@ -301,7 +301,7 @@ def accuracy(request: Request, peers: Peers) -> Table:
     scenes = finding.reserved_scenes(request)
     photos, empty = (
         [read_image(path) for path in scenes],
-        [read_image(path) for path in list_images(request.folder("face-free"))],
+        [read_image(path) for path in list_images(request.folder("no-people") / "test")],
     )
     finders = {
         "Haar": lambda images: peers("haar_boxes", images)(),

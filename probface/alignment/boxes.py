@@ -37,7 +37,7 @@ def boxed_groups(
 def check_box(box: ArrayLike, image: np.ndarray) -> np.ndarray:
     try:
         values = np.asarray(box, float).reshape(4)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ProbfaceError(f"a box is four numbers (x, y, width, height), not {box!r}") from None
     x, y, width, height = values
     rows, columns = image.shape[:2]

@@ -81,7 +81,9 @@ def initial_network(landmarks: int, channels: list[int], seed: int, depth: int =
         "doubt_head_bias": np.zeros((landmarks, 3), np.float32),
     }
     places = [name for name in layers if name.startswith("encode") or name in ("decode3", "decode2")]
-    further = initial_weights({f"{name}.{count}": layers[name] for name in places for count in range(1, depth)}, seed + 1)
+    further = initial_weights(
+        {f"{name}.{count}": layers[name] for name in places for count in range(1, depth)}, seed + 1
+    )
     # Without normalisation, a deep network must start close to a shallow one.
     return initial_weights(layers, seed) | own | {name: np.float32(0.2) * weight for name, weight in further.items()}
 

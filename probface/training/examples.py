@@ -25,7 +25,7 @@ def landmark_example(
 
     ``chances`` are the portraits' cumulative probabilities.
     """
-    portrait, other = (portraits[index] for index in np.searchsorted(chances[:-1], rng.random(2)))
+    portrait, other = (portraits[index] for index in np.searchsorted(chances[:-1], rng.random(2)).tolist())
     if len(mean) == 68:
         portrait = expressions.random_expression(portrait, rng)
     scale, roll, shift = (0.06, 0.11, 0.04) if rng.random() < 0.75 else (0.17, 0.35, 0.1)

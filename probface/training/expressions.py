@@ -37,12 +37,12 @@ def jaw_dropped(portrait: Portrait, drop: float) -> Portrait:
     left, right = to_complex(portrait.points[[48, 54]])
     to_image = Similarity(right - left, (left + right) / 2)
     level = to_image.inverse()(portrait.points)
-    middle, gap = level[[62, 66], 1].mean(), level[66, 1] - level[62, 1]
+    middle, gap = float(level[[62, 66], 1].mean()), float(level[66, 1] - level[62, 1])
 
     def band(across: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The top and the height of what stretches, and how far: beside the mouth, the whole cheek gives."""
         half = 0.2 * gap + 0.9 * np.maximum(abs(across) - 0.3, 0)
-        return middle * np.exp(-8 * across**4) - half, 2 * half, drop * np.exp(-(across**2) / 1.5)
+        return middle * np.exp(-8 * (across**2) ** 2) - half, 2 * half, drop * np.exp(-(across**2) / 1.5)
 
     grid = np.indices(portrait.pixels.shape[:2], np.float32)[::-1].transpose(1, 2, 0)
     across, down = np.moveaxis(cv2.transform(grid, to_image.inverse().matrix), -1, 0)
@@ -52,7 +52,7 @@ def jaw_dropped(portrait: Portrait, drop: float) -> Portrait:
     places = cv2.transform(source.astype(np.float32), to_image.matrix)
     pixels = cv2.remap(portrait.pixels, places[..., 0], places[..., 1], cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
     # Long teeth would give the warp away, so the new gap is as dark as a throat.
-    throat = np.clip(3 * (1 - (across / 0.4) ** 2 - (2 * stretched - 1) ** 4), 0, 1)
+    throat = np.clip(3 * (1 - (across / 0.4) ** 2 - ((2 * stretched - 1) ** 2) ** 2), 0, 1)
     pixels = (pixels.T * (1 - 0.75 * throat.T)).T.astype(np.uint8, order="C")
     top, height, fall = band(level[:, 0])
     level[:, 1] += fall * np.clip((level[:, 1] - top) / height, 0, 1)

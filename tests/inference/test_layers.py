@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from probface.alignment.network import initial_network, network_outputs
 from probface.inference.layers import convolve
 
 
@@ -31,3 +32,12 @@ def test_the_gradient_of_a_convolution_is_jaxs_own(stride, size, batch, height, 
 
     for ours, expected in zip(gradients(convolve), gradients(plain_convolve), strict=True):
         assert_allclose(ours, expected, atol=1e-4)
+
+
+def test_a_deeper_network_uses_each_further_layer():
+    shallow, deep = (initial_network(3, [4] * 5, seed=0, depth=depth) for depth in (1, 3))
+    crops = np.random.default_rng(0).integers(0, 256, (1, 32, 32))
+    gradient = jax.jit(jax.grad(lambda weights: network_outputs(weights, crops).scores.var()))(deep)
+    further = deep.keys() - shallow.keys()
+    assert len(further) == 2 * 2 * 6  # a kernel and a bias, twice more at six places
+    assert all(np.any(gradient[name]) for name in further)

@@ -146,7 +146,7 @@ def _from_calibration(whitening: Whitening, calibration: np.ndarray, embedding_s
     share = brentq(lambda r: r + (1 - r**2) * np.log1p(-(r**2)) / (2 * r) - threshold, 1e-3, 1 - 1e-6)
     # It had no model of quality. The shipped one for jets serves, set so that a clear picture keeps its odds.
     shipped = shipped_recogniser()
-    quality = np.append(shipped.variances.quality[list(shipped.centres).index("jets"), :-1], -5)
+    quality = np.append(shipped.variances.quality[list(shipped.centres).index("jets"), :-1], np.float32(-5))
     variances = Variances(
         dof=slopes * (1 - share**2) / share,
         shares=np.tile([0, share, 1 - share], (1, len(sizes), 1)),
