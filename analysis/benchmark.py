@@ -310,7 +310,7 @@ def accuracy(request: Request, peers: Peers) -> Table:
     pf.align(np.hstack([photos[0]] * 9))  # compiles
     for name, find in finders.items():
         seconds, boxes = find(photos)
-        recall = np.concatenate(list(map(finding.matched, scenes.values(), boxes))).mean()
+        recall = np.concatenate(list(map(finding.matched, scenes.values(), boxes, strict=True))).mean()
         false = sum(map(len, find(empty)[1]))
         rows.append(
             [
