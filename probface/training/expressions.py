@@ -39,6 +39,7 @@ def jaw_dropped(portrait: Portrait, drop: float) -> Portrait:
     level = to_image.inverse()(portrait.points)
     middle, gap = float(level[[62, 66], 1].mean()), float(level[66, 1] - level[62, 1])
 
+    # Fourth powers are squared twice here, since NumPy does that much faster.
     def band(across: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The top and the height of what stretches, and how far: beside the mouth, the whole cheek gives."""
         half = 0.2 * gap + 0.9 * np.maximum(abs(across) - 0.3, 0)
