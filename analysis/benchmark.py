@@ -36,7 +36,7 @@ from probface.inference.seeds import random_key
 from probface.io import benchmarks
 from probface.io.images import list_images, read_image, to_grey, to_rgb
 from probface.io.video import Frame, read_frames, write_video
-from probface.training.recogniser import Sample
+from probface.training.samples import Sample
 
 ROUNDS = 5
 # Libraries' idle threads spin for a moment after their turn, and would slow the other side.

@@ -20,7 +20,8 @@ from probface.recognition.model import RecognitionModel
 from probface.recognition.recognize import recognize_clip
 from probface.recognition.result import Recognition
 from probface.training.recipes import read_recipe
-from probface.training.recogniser import Sample, read_cohort, train_recogniser, watch, watch_set
+from probface.training.recogniser import train_recogniser
+from probface.training.samples import Sample, read_cohort, watch, watch_set
 
 # What the shipped recogniser was fitted on.
 FITTED_SETS, COHORT = ("cfp", "london", "imm", "pointing04", "grid"), "utkface"

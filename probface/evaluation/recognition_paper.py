@@ -19,7 +19,7 @@ from probface.recognition.model import RecognitionModel
 from probface.recognition.paper.matcher import match_clip
 from probface.recognition.recognize import recognize, recognize_clip
 from probface.recognition.result import Recognition
-from probface.training.recogniser import Sample
+from probface.training.samples import Sample
 
 SEEDS, GALLERY_SIZE, ENROLLED_FRAMES = 3, 10, 19
 # With the paper's error in %, seconds and mean particle count.

@@ -20,7 +20,7 @@ from probface.recognition.identity.people import log_bayes_factor
 from probface.recognition.identity.recogniser import shipped_recogniser
 from probface.recognition.photos import describe_main_face
 from probface.training.recipes import read_recipe
-from probface.training.recogniser import cohort_images
+from probface.training.samples import cohort_images
 
 CLUSTERED_PEOPLE, GROUP_PAIRS, GROUP_PHOTOS = 50, 2000, 3000
 GROUPS = {

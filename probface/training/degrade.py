@@ -41,6 +41,16 @@ def sunglasses(pixels: np.ndarray, points: np.ndarray) -> np.ndarray:
     return worn
 
 
+def large_sunglasses(pixels: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Black lenses that meet over the nose and hide the brows."""
+    across = points[45] - points[36]
+    lens = tuple(np.linalg.norm(across) * np.array([0.68, 0.52]))
+    worn = pixels.copy()
+    for eye in (points[36:42], points[42:48]):
+        cv2.ellipse(worn, (tuple(eye.mean(0)), lens, np.degrees(np.arctan2(*across[::-1]))), (8, 8, 12), -1)
+    return worn
+
+
 def out_of_focus(pixels: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Blur only the face and what is near it, which is all that features read."""
     box = bounding_box(points)

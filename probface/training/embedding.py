@@ -42,8 +42,8 @@ log = logging.getLogger(__name__)
 PICTURE, CORNER = 64, (4, 8)
 MIDDLE = complex(*CORNER) + (CROP - 1) / 2 * (1 + 1j)
 SCALE, MARGIN, DROPOUT = 32.0, 0.3, 0.15
-# The share of the steps after which some faces are cut off by the edge of their photo.
-CUT_OFF_FROM = 0.5538
+# The sd of a made-up turn and nod, in radians. Web photos show few nods.
+TURN_SD = (0.2, 0.3)
 
 
 def train_embedder(
@@ -133,7 +133,7 @@ def embedding_example(
     """A crop as another camera might have taken it, its person, and a seed for the dropout."""
     index = rng.integers(len(pictures))
     crop = _random_crop(pictures[index], rng)
-    if done >= CUT_OFF_FROM and rng.random() < 0.25:
+    if rng.random() < 0.2:
         _cut_off(crop, rng)
     chance = rng.random()
     if chance < 0.05:
@@ -147,9 +147,22 @@ def embedding_example(
 def _random_crop(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     factor = np.exp(complex(rng.normal(0, 0.035), rng.normal(0, 0.04)))
     to_picture = Similarity(factor, MIDDLE + complex(*rng.normal(0, 0.9, 2))).after(crop_frame(CROP, 1).inverse())
-    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-    crop = cv2.warpAffine(picture, to_picture.matrix, (CROP, CROP), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    grid = np.indices((CROP, CROP), np.float32)[::-1].transpose(1, 2, 0)
+    if rng.random() < 0.35:
+        grid = _turned(grid, rng.normal(0, TURN_SD).clip(-0.6, 0.6))
+    sources = cv2.transform(grid, to_picture.matrix)
+    crop = cv2.remap(picture, sources, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
     return cv2.flip(crop, 1) if rng.random() < 0.5 else crop
+
+
+def _turned(grid: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    """Where a crop's pixels lay before the head turned, taking it to be a dome with a nose."""
+    nose, centre = FIVE_POINTS[2], FIVE_POINTS.mean(0)
+    dome = 3 - (((grid - nose) / (7.5, 13)) ** 2).sum(-1)
+    depth = dome + 5 * np.exp(-(((grid - nose) / (6, 8)) ** 2).sum(-1))
+    # A crop is cut to its five points, which undoes the foreshortening that both axes share.
+    squash = np.cos(angles) / np.cos(angles).mean()
+    return (centre + (grid - centre - depth[..., None] * np.sin(angles)) / squash).astype(np.float32)
 
 
 def _cut_off(crop: np.ndarray, rng: np.random.Generator) -> None:

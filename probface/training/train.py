@@ -18,7 +18,8 @@ from probface.training.aligners import train_aligner
 from probface.training.embedding import train_embedder
 from probface.training.finder import train_finder
 from probface.training.recipes import Recipe, check_split, read_recipe
-from probface.training.recogniser import read_cohort, train_recogniser, watch_set
+from probface.training.recogniser import train_recogniser
+from probface.training.samples import read_cohort, watch_set
 
 
 def train(

@@ -6,23 +6,28 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jax.flatten_util import ravel_pytree
 from jax.scipy.special import logsumexp
 from jaxtyping import Array, Float, Int
 
 from probface.inference.runtime import compiled
+from probface.inference.state_space import frame_at
 from probface.recognition.identity.likelihood import Members, Noise, Probe, Variances, log_likelihoods
 from probface.recognition.identity.recogniser import Vectors
 from probface.training.recipes import Recipe
 
 GALLERY_SIZES = (1, 1, 3, 10, 20)
-TRIALS_PER_PERSON = 24
+TRIALS_PER_PERSON = 48
 # How often a trial's gallery and face are all poor in one way, and how often only the face is.
-ALL_POOR, FACE_POOR = 0.35, 0.1
-# How often the gallery is an older one, without the first and the last block. The jets must hold on their own.
-OLDER = 0.25
-# The settings' shares that the fit starts from: the web, a room, a studio, and blur or cover in every picture.
-FIRST_SETTINGS, FIRST_LOOKS = (0.02, 0.1, 0.2, 0.5), (0.05, 0.5, 0.85, 0.85)
+ALL_POOR, FACE_POOR = 0.25, 0.1
+# How often a studio's clear gallery is an older one, without the first and the last block. The jets must hold alone.
+OLDER = 0.3
+# The kinds of setting that the fit starts from, two each of the web, a room and a studio: their shares in a network's
+# features and in the look. Jets start from a third of a network's.
+FIRST_SETTINGS, FIRST_LOOKS = (0.01, 0.1, 0.12, 0.25, 0.1, 0.35), (0.02, 0.05, 0.55, 0.55, 0.9, 0.9)
+FIRST_QUALITY = (0.5, 0.8, 1.5, 1.0, 0.3, 1.5, 1.0, -1.8)
+BATCH, EPOCHS, RATE = 256, 24, 0.04
 
 
 class Trials(NamedTuple):
@@ -36,10 +41,10 @@ class Trials(NamedTuple):
     stands_for: Float[np.ndarray, "trials kept"]  # how many members
     is_member: Int[np.ndarray, " trials"]  # then the face's person is the first
     is_older: Int[np.ndarray, " trials"]
-    weight: Float[np.ndarray, " trials"]
 
 
 KEPT = 4
+_ADAM = optax.scale_by_adam(b2=0.99)
 
 
 def draw_trials(
@@ -48,39 +53,31 @@ def draw_trials(
     people: np.ndarray,
     sessions: np.ndarray,
     conditions: np.ndarray,
+    is_studio: bool,
     rng: np.random.Generator,
 ) -> Trials:
-    """From one data set's pictures, in which condition 0 is the picture as it was taken."""
+    """From one data set's pictures, in which condition 0 is a clear picture."""
     cosines = np.stack([block @ block.T for block in vectors], -1)
     kinds = np.unique(conditions)
-    pictures = {
-        kind: {
-            who: np.flatnonzero((people == who) & (conditions == kind)) for who in np.unique(people[conditions == kind])
-        }
+    pictures = [
+        {who: np.flatnonzero((people == who) & (conditions == kind)) for who in np.unique(people[conditions == kind])}
         for kind in kinds
-    }
-    rows = []
-    for _ in range(TRIALS_PER_PERSON * max(len(pictures[0]), 25)):
-        chance, poor = rng.random(), rng.choice(kinds[1:] if len(kinds) > 1 else kinds)
-        enrolled, shown = (
-            pictures[poor if chance < ALL_POOR else 0],
-            pictures[poor if chance < ALL_POOR + FACE_POOR else 0],
-        )
+    ]
+    clear, rows = pictures[0], []
+    for _ in range(TRIALS_PER_PERSON * max(len(clear), 25)):
+        chance, poor = rng.random(), pictures[rng.integers(min(1, len(kinds) - 1), len(kinds))]
+        enrolled = poor if chance < ALL_POOR else clear
+        shown = poor if chance < ALL_POOR + FACE_POOR else clear
+        is_older = is_studio and enrolled is clear and rng.random() < OLDER
         who, is_member = rng.choice(list(shown)), int(rng.integers(2))
         face = rng.choice(shown[who])
-        own = enrolled[who][sessions[enrolled[who]] != sessions[face]]
-        others = [
-            rng.choice(enrolled[other])
-            for other in rng.permutation(list(enrolled))[: max(GALLERY_SIZES) + 1]
-            if other != who
-        ]
-        if len(own) and others:
+        own = [one for one in enrolled.get(who, []) if sessions[one] != sessions[face]]
+        candidates = rng.permutation(list(enrolled))[: max(GALLERY_SIZES) + 1]
+        others = [rng.choice(enrolled[other]) for other in candidates if other != who]
+        if own and others:
             gallery = [*[rng.choice(own)] * is_member, *others][: rng.choice(GALLERY_SIZES)]
-            rows.append((*_trial(cosines, quality, np.array(gallery), int(face), is_member), rng.random() < OLDER))
-    columns = [np.array(column, np.float32) for column in zip(*rows, strict=True)]
-    # A data set counts by the root of its size, since its people share one kind of picture.
-    columns.append(np.full(len(rows), len(pictures[0]) ** 0.5 / len(rows), np.float32))
-    return Trials(*columns)
+            rows.append((*_trial(cosines, quality, np.array(gallery), int(face), is_member), is_older))
+    return Trials(*(np.array(column, np.float32) for column in zip(*rows, strict=True)))
 
 
 def _trial(
@@ -127,38 +124,38 @@ def _first_guess(trials: Trials) -> Variances:
     alone = trials.stands_for.sum(1) == 1
     same, different = (trials.with_face[alone & (trials.is_member == kind), 0] for kind in (1, 0))
     person = np.clip(np.median(same, 0) - np.median(different, 0).clip(0), 0.05, 0.97)
-    dof = np.clip(0.5 / (different.var(0) + 1e-6), 10, 200)
+    dof = np.clip(0.5 / (different.var(0) + 1e-6), 10, 500)
     settings = np.array(FIRST_SETTINGS)[:, None] * np.ones_like(person)
+    settings[:, 1] /= 3
     settings[:, -1], person[-1] = FIRST_LOOKS, 0.01
     shares = np.stack([settings, (1 - settings) * person, (1 - settings) * (1 - person)], -1)
-    quality = np.tile([*[0.5] * trials.quality.shape[-1], -3], (len(dof), 1))
+    quality = np.tile(FIRST_QUALITY, (len(dof), 1))
     quality[-1] = np.eye(quality.shape[1])[-1] * -5
-    return Variances(
-        np.log(dof), np.log(shares), 4 * settings - 2, np.log([0.5, 0.2, 0.2, 0.1]), quality, np.full(len(dof), 0.5)
-    )
+    log_kinds = np.zeros(len(settings))
+    return Variances(np.log(dof), np.log(shares), 4 * settings - 1.5, log_kinds, quality, np.full(len(dof), 0.5))
 
 
-@compiled()
-@jax.value_and_grad
 def _loss(free: Variances, start: Variances, trials: Trials, ridge: float) -> Array:
     log_probabilities = jax.vmap(trial_log_probability, (None, 0))(_constrained(free), trials)
     moved = ravel_pytree(free)[0] - ravel_pytree(start)[0]
-    return (ridge * moved @ moved - trials.weight @ log_probabilities) / trials.weight.sum()
+    return ridge * moved @ moved - log_probabilities.mean()
 
 
-def fit_variances(sets: Sequence[Trials], recipe: Recipe) -> Variances:
+@compiled()
+def _step(
+    free: Variances, moments: optax.OptState, rate: float, start: Variances, trials: Trials, ridge: float
+) -> tuple[Variances, optax.OptState]:
+    updates, moments = _ADAM.update(jax.grad(_loss)(free, start, trials, ridge), moments)
+    return jax.tree.map(lambda value, update: value - rate * update, free, updates), moments
+
+
+def fit_variances(sets: Sequence[Trials], recipe: Recipe, rng: np.random.Generator) -> Variances:
     """Minimise the trials' log-loss. A ridge keeps small data from endless certainty."""
-    from scipy.optimize import minimize
-
     trials = Trials(*map(np.concatenate, zip(*sets, strict=True)))
-    start = jax.tree.map(np.float32, _first_guess(trials))
-    first, unravel = ravel_pytree(start)
-
-    def objective(vector: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = _loss(unravel(jnp.float32(vector)), start, trials, recipe["variance_ridge"])
-        return float(value), np.asarray(ravel_pytree(gradient)[0], float)
-
-    best = minimize(
-        objective, np.asarray(first, float), jac=True, method="L-BFGS-B", options={"maxiter": 70, "maxcor": 40}
-    )
-    return jax.device_get(_constrained(unravel(jnp.float32(best.x))))
+    count = len(trials.is_member)
+    free = start = jax.tree.map(np.float32, _first_guess(trials))
+    moments = _ADAM.init(start)
+    for rate in np.linspace(RATE, 0, EPOCHS * count // BATCH):
+        batch = frame_at(trials, rng.integers(count, size=BATCH))
+        free, moments = _step(free, moments, rate, start, batch, recipe["variance_ridge"] / count)
+    return jax.device_get(_constrained(free))

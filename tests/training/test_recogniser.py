@@ -11,8 +11,9 @@ from probface.evaluation import demo
 from probface.recognition.features import join, sight
 from probface.recognition.following import Seen
 from probface.recognition.quality import COVARIATES
+from probface.training.blocks import fit_blocks
 from probface.training.recipes import read_recipe
-from probface.training.recogniser import Sample, fit_features
+from probface.training.samples import Sample
 
 
 @pytest.mark.parametrize(
@@ -44,7 +45,7 @@ def test_what_all_profiles_share_is_dropped(hopper, face):
         return Sample(None, [Seen(0.0, SimpleNamespace(stills=stills))], [])
 
     people = [[picture(person, turned) for turned in (0, 1)] for person in rng.standard_normal((210, *side.shape))]
-    recogniser = fit_features(people, [], read_recipe("recogniser") | {"nuisance": 1})
+    recogniser = fit_blocks([people], [], read_recipe("recogniser") | {"nuisance": 1})
     fronts, profiles = (recogniser.directions(join(own[turned].first for own in people))[0] for turned in (0, 1))
     assert abs(np.triu(profiles @ profiles.T, 1)).sum() / (210 * 209 / 2) < 0.1
     assert (fronts * profiles).sum(1).mean() > 0.85

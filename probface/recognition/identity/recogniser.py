@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
+from scipy.special import expit
 
 from probface.errors import ProbfaceError
 from probface.inference.geometry import unit
@@ -38,12 +39,29 @@ class Whitening(NamedTuple):
         return unit(rest.reshape(len(jets), len(self.centre), -1)).reshape(len(jets), -1)
 
 
+class Flaws(NamedTuple):
+    """Kinds of poor picture, such as profiles, each of which a network pushes along a few directions of its own.
+
+    Along those such a picture's noise is taken to be endless. A clear picture keeps them, since they tell people apart.
+    """
+
+    signs: Float[np.ndarray, "kinds covariates+1"]  # a flaw's log-odds are linear in the quality covariates
+    directions: Float[np.ndarray, "kinds directions size"]
+
+    def remove(self, vectors: Float[np.ndarray, "stills size"], quality: np.ndarray) -> np.ndarray:
+        chances = expit(quality @ self.signs[:, :-1].T + self.signs[:, -1])
+        for chance, directions in zip(chances.T, self.directions, strict=True):
+            vectors = vectors - chance[:, None] * (vectors @ directions.T) @ directions
+        return vectors
+
+
 class Recogniser(NamedTuple):
     """Its blocks are some of these fields of ``Stills``: ``learned``, ``jets``, ``embeddings`` and ``look``."""
 
     whitening: Whitening
     centres: dict[str, np.ndarray]  # by block
     maps: dict[str, np.ndarray]  # square matrices that follow the centring, for the blocks that have one
+    flaws: dict[str, Flaws]  # likewise
     frequencies: np.ndarray  # of the look's waves
     variances: Variances
     networks: dict[str, str | None]  # the weights that a block was fitted for
@@ -53,15 +71,18 @@ class Recogniser(NamedTuple):
             return as_waves(stills.look, self.frequencies)
         return self.whitening(stills.jets) if block == "jets" else getattr(stills, block)
 
+    def direction(self, block: str, stills: Stills) -> np.ndarray:
+        """Unit vectors; zeros where a still lacks the block."""
+        raw = self.raw(block, stills)
+        vectors = unit(raw) - self.centres[block]
+        if block in self.maps:
+            vectors = vectors @ self.maps[block]
+        if block in self.flaws:
+            vectors = self.flaws[block].remove(vectors, stills.quality)
+        return unit(vectors) * raw.any(1, keepdims=True)
+
     def directions(self, stills: Stills) -> Vectors:
-        """Unit vectors; zeros where a still lacks a block."""
-        vectors = []
-        for block, centre in self.centres.items():
-            raw = self.raw(block, stills)
-            centred = unit(raw) - centre
-            mapped = centred @ self.maps[block] if block in self.maps else centred
-            vectors.append(unit(mapped) * raw.any(1, keepdims=True))
-        return tuple(vectors)
+        return tuple(self.direction(block, stills) for block in self.centres)
 
     def features(self, stills: Stills) -> tuple[Vectors, Float[np.ndarray, "stills blocks"]]:
         """Vectors as long as the model expects of pictures so poor, and the variance that this adds."""
@@ -82,6 +103,8 @@ def directions(jets: np.ndarray) -> np.ndarray:
 def save_recogniser(path: PathLike, recogniser: Recogniser, recipe: Mapping[str, object]) -> None:
     arrays = recogniser.whitening._asdict() | archive.nest("variances", recogniser.variances._asdict())
     arrays |= archive.nest("centres", recogniser.centres) | archive.nest("maps", recogniser.maps)
+    for block, flaws in recogniser.flaws.items():
+        arrays |= archive.nest(f"flaws/{block}", flaws._asdict())
     arrays["frequencies"] = recogniser.frequencies
     metadata = {"features": gabor.FEATURES, "blocks": list(recogniser.centres), "networks": recogniser.networks}
     archive.save(path, "recogniser", arrays, {**metadata, "recipe": recipe})
@@ -96,7 +119,8 @@ def load_recogniser(model: PathLike) -> Recogniser:
         centres = {block: arrays[f"centres/{block}"] for block in metadata["blocks"]}
         variances = Variances(**archive.unnest("variances", arrays))
         maps = archive.unnest("maps", arrays)
-        return Recogniser(whitening, centres, maps, arrays["frequencies"], variances, metadata["networks"])
+        flaws = {block: Flaws(**archive.unnest(f"flaws/{block}", arrays)) for block in maps}
+        return Recogniser(whitening, centres, maps, flaws, arrays["frequencies"], variances, metadata["networks"])
 
 
 @cache
@@ -157,5 +181,5 @@ def _from_calibration(whitening: Whitening, calibration: np.ndarray, embedding_s
     )
     centres = {block: np.zeros(size, np.float32) for block, size in sizes.items()}
     return Recogniser(
-        whitening, centres, {}, np.zeros(0), Variances(*(part.astype(np.float32) for part in variances)), {}
+        whitening, centres, {}, {}, np.zeros(0), Variances(*(part.astype(np.float32) for part in variances)), {}
     )
