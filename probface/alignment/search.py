@@ -14,7 +14,8 @@ from probface.io.images import to_grey
 # A face needs the finder's log-odds and the fit's to sum above CONFIRMED. The fit's say is bounded:
 # a profile is a face, though it cannot be fitted well.
 CONFIRMED, AGAINST, IN_FAVOUR = 2.5, -4.0, 5.0
-WORTH_A_FIT = -1.5
+# A fit needs so much from the verifier, and from it and the scanner together. The sum halves the fits in a crowd.
+WORTH_A_FIT, JOINTLY = -1.5, -0.5
 # In radians. A picture with no face so upright may be on its side.
 UPRIGHT = 0.7
 # A local search whose log-odds are below this tries again from nearby poses.
@@ -32,8 +33,10 @@ def search(
     faces = list(known)
 
     def add_faces(proposals: Candidates) -> None:
-        candidates = look_closer(finder, pixels, _elsewhere(fitter, proposals, faces))
-        for face in _confirm(fitter, pixels, _distinct(candidates)):
+        proposals = _elsewhere(fitter, proposals, faces)
+        judged = look_closer(finder, pixels, proposals)
+        hopeful = (judged.log_odds > WORTH_A_FIT) & (judged.log_odds + proposals.log_odds > JOINTLY)
+        for face in _confirm(fitter, pixels, _distinct(judged.at(hopeful))):
             if not any(same_face(other.pose, face.pose) for other in faces):
                 faces.append(face)
 
@@ -52,9 +55,9 @@ def _elsewhere(fitter: Fitter, proposals: Candidates, faces: Sequence[Alignment]
 
 
 def _distinct(candidates: Candidates) -> Candidates:
-    """Those worth a fit, without any that lies on a likelier one or is a part of it."""
+    """Without any that lies on a likelier one or is a part of it."""
     kept: list[int] = []
-    for index in np.argsort(-candidates.log_odds)[: np.sum(candidates.log_odds > WORTH_A_FIT)]:
+    for index in np.argsort(-candidates.log_odds):
         own, others = candidates.poses.at(index), candidates.poses.at(np.array(kept, int))
         inside = abs(others.shift - own.shift) < 0.45 * abs(others.factor)
         if not (inside | same_face(others, own)).any():

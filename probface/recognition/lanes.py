@@ -10,18 +10,13 @@ from jaxtyping import PRNGKeyArray
 from numpy.typing import ArrayLike
 
 from probface.alignment.aligner import as_aligner
-from probface.alignment.result import Alignment
 from probface.inference.runtime import check_count
 from probface.inference.seeds import random_key
 from probface.io.video import Frame
 from probface.recognition.following import Following, Options, Seen, Step
 from probface.recognition.identity.model import Priors
 from probface.recognition.model import RecognitionModel
-from probface.tracking.association import thumbnail
 from probface.tracking.tracker import Tracker
-
-# Two thumbnails that correlate so well show one person.
-ALIKE = 0.97
 
 
 class Lane(NamedTuple):
@@ -31,7 +26,6 @@ class Lane(NamedTuple):
     keys: list[PRNGKeyArray]  # one for each run
     visible: bool = True
     is_new: bool = True  # whether this frame is the face's first
-    picture: np.ndarray | None = None  # a thumbnail from the last frame that was weighed
 
 
 class Moment(NamedTuple):
@@ -59,7 +53,9 @@ _fold_in = jax.jit(jax.random.fold_in)
 def follow_everyone(
     model: RecognitionModel, step: Step, options: Options, frames: Iterable[Frame], box: ArrayLike | None
 ) -> Iterator[Moment]:
-    tracker = Tracker(as_aligner(model.gallery.aligner), box)
+    # Frames that are close in time and look alike say the same. The paper's model takes them as independent.
+    rest = 0.99 * model.priors.independent_after if isinstance(model.priors, Priors) else 0.0
+    tracker = Tracker(as_aligner(model.gallery.aligner), box, rest=rest)
     lanes: dict[int, Lane] = {}
     occupants: dict[int, int] = {}  # the tracker's number for the face in each lane
     for index, frame in enumerate(frames):
@@ -71,8 +67,11 @@ def follow_everyone(
             lane = None if number in newcomers else lanes[place]
             if lane and number not in faces:
                 lanes[place] = lane._replace(visible=False, is_new=False)
+            elif lane and faces[number] is lane.belief.seen.sighting.face:
+                lanes[place] = _carried(lane)
             else:
-                lanes[place] = _take_in(model, step, options, lane, index, frame, faces[number])
+                now = Seen(frame.time, model.gallery.sight(frame.pixels, faces[number]))
+                lanes[place] = advance(step, options, lane, index, now)
         yield Moment(frame.time, list(lanes.values()))
 
 
@@ -84,25 +83,8 @@ def follow_clip(step: Step, options: Options, clip: Iterable[Seen]) -> Iterator[
         yield Moment(now.time, [lane])
 
 
-def _take_in(
-    model: RecognitionModel, step: Step, options: Options, lane: Lane | None, index: int, frame: Frame, face: Alignment
-) -> Lane:
-    """Weigh a frame, unless it is too like the last one that was weighed to say more."""
-    picture = thumbnail(frame.pixels, face)
-    if lane and lane.visible and lane.picture is not None:
-        time, sighting = lane.belief.seen
-        if isinstance(model.priors, Priors):
-            is_soon = frame.time - time < 0.99 * model.priors.independent_after
-            says_nothing = is_soon and picture @ lane.picture > ALIKE
-        else:  # the paper's model takes frames as independent, so it would count a repeated picture twice
-            says_nothing = face is sighting.face
-        if says_nothing:
-            return _carried(lane, Seen(time, sighting._replace(face=face)))
-    now = Seen(frame.time, model.gallery.sight(frame.pixels, face))
-    return advance(step, options, lane, index, now)._replace(picture=picture)
-
-
-def _carried(lane: Lane, seen: Seen) -> Lane:
+def _carried(lane: Lane) -> Lane:
+    """A frame that keeps the last one's fit adds no evidence, and leaves the particles as they were."""
     figures = lane.belief.figures.copy()
-    figures[:, 0] = 0  # no evidence; the particles are as they were
-    return lane._replace(belief=lane.belief._replace(seen=seen, figures=figures, changed=False), is_new=False)
+    figures[:, 0] = 0
+    return lane._replace(belief=lane.belief._replace(figures=figures, changed=False), is_new=False)

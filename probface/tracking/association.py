@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from probface.alignment.result import Alignment
-from probface.inference.geometry import crop_frame, unit
+from probface.inference.geometry import Similarity, crop_frame, unit
 from probface.io.crops import cut
 from probface.tracking.embedder import shipped_embedder
 
@@ -38,15 +38,15 @@ class Expectation(NamedTuple):
     usual: np.ndarray  # the embedding's recent mean
 
 
-def thumbnail(pixels: np.ndarray, face: Alignment) -> np.ndarray:
+def thumbnail(pixels: np.ndarray, pose: Similarity) -> np.ndarray:
     """The product of two is their correlation."""
-    levels = cut(pixels, face.pose.after(crop_frame(SIDE, FACE).inverse()), SIDE).astype(np.float32).ravel()
+    levels = cut(pixels, pose.after(crop_frame(SIDE, FACE).inverse()), SIDE).astype(np.float32).ravel()
     return unit(levels - levels.mean())
 
 
 def looks_of(pixels: np.ndarray, face: Alignment, before: Looks | None = None) -> Looks:
     """``before`` itself, if the picture of the face has hardly changed since."""
-    picture = thumbnail(pixels, face)
+    picture = thumbnail(pixels, face.pose)
     if before is not None and picture @ before.thumbnail > UNCHANGED:
         return before
     embedding = shipped_embedder()(pixels, face) if len(face.landmarks) == 68 else np.zeros(0)

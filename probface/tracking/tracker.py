@@ -17,18 +17,21 @@ from probface.inference.geometry import Similarity
 from probface.io.crops import cut
 from probface.io.video import Frame
 from probface.tracking import association
-from probface.tracking.association import Expectation, Looks, looks_of
+from probface.tracking.association import Expectation, Looks, looks_of, thumbnail
 
 # How often to look for newcomers while nobody is missing, and how long to wait for someone who is (seconds).
 SEARCH_INTERVAL, PATIENCE = 0.3, 2.0
 # Over how many seconds the belief about a face's shapes fades back to the PCA prior.
 MEMORY = 0.5
+# Two thumbnails that correlate so well show one person in one place.
+ALIKE = 0.97
 
 
 class _Followed(NamedTuple):
     face: Alignment
     memory: Memory
     expected: Expectation
+    fitted: float  # when
 
 
 class _Candidate(NamedTuple):
@@ -38,12 +41,17 @@ class _Candidate(NamedTuple):
 
 
 class Tracker:
-    """Follows every face in a video, or with ``box`` only the one that it marks in the first frame."""
+    """Follows every face in a video, or with ``box`` only the one that it marks in the first frame.
 
-    def __init__(self, aligner: Aligner, box: ArrayLike | None = None, memory: float = MEMORY) -> None:
+    For ``rest`` seconds after a fit, a face that still looks alike keeps that very fit.
+    """
+
+    def __init__(
+        self, aligner: Aligner, box: ArrayLike | None = None, memory: float = MEMORY, rest: float = 0.0
+    ) -> None:
         if not memory >= 0:
             raise ProbfaceError(f"memory is a number of seconds from 0 to infinity, not {memory!r}")
-        self.aligner, self.box, self.memory = aligner, box, memory
+        self.aligner, self.box, self.memory, self.rest = aligner, box, memory, rest
         self.followed: dict[int, _Followed] = {}
         self._visible: list[int] = []
         self._numbers = count()
@@ -73,9 +81,11 @@ class Tracker:
         for index, (face, looks, source) in enumerate(candidates):
             if index in owners:
                 number = owners[index]
+                before = self.followed[number]
                 memory = face.trace.fit.memory if source == number else None
-                expected = association.seen_again(self.followed[number].expected, frame.time, face, looks)
-                self.followed[number] = _Followed(face, memory or self._blank, expected)
+                expected = association.seen_again(before.expected, frame.time, face, looks)
+                fitted = before.fitted if face is before.face else frame.time
+                self.followed[number] = _Followed(face, memory or self._blank, expected, fitted)
             elif self.box is None and source is None:
                 owners[index] = self._begin(frame.time, face, looks)
         self._visible = sorted(owners.values())
@@ -83,7 +93,7 @@ class Tracker:
 
     def _begin(self, time: float, face: Alignment, looks: Looks) -> int:
         number = next(self._numbers)
-        self.followed[number] = _Followed(face, self._blank, association.first_sight(time, face, looks))
+        self.followed[number] = _Followed(face, self._blank, association.first_sight(time, face, looks), time)
         return number
 
     def _begin_in_box(self, frame: Frame, box: ArrayLike) -> dict[int, Alignment]:
@@ -97,21 +107,34 @@ class Tracker:
 
     def _advance(self, frame: Frame) -> list[_Candidate]:
         """Each face of the last frame, fitted again from where it was."""
-        if not self._visible:
-            return []
-        tracks = [self.followed[number] for number in self._visible]
-        # A fit depends a little on where its crop was cut, so fitting one picture again would invent a movement.
-        if all(_is_unchanged(track.face, frame.pixels) for track in tracks):
-            return [_Candidate(own.face, own.expected.looks, n) for n, own in zip(self._visible, tracks, strict=True)]
-        starts = Similarity(*np.array([track.face.pose for track in tracks]).T)
-        memories = [track.memory._replace(keep=self._keep(frame.time - track.expected.time)) for track in tracks]  # type: ignore[arg-type]
-        fits = self.aligner.fit_poses([frame.pixels] * len(tracks), starts, memories)
         candidates: list[_Candidate] = []
-        for number, track, face in zip(self._visible, tracks, fits, strict=True):
+        moved: dict[int, _Followed] = {}
+        for number in self._visible:
+            track = self.followed[number]
+            if self._keeps_fit(track, frame):
+                candidates.append(_Candidate(track.face, track.expected.looks, number))
+            else:
+                moved[number] = track
+        if not moved:
+            return candidates
+        tracks = moved.values()
+        starts = Similarity(*np.array([track.face.pose for track in tracks]).T)
+        memories = [track.memory._replace(keep=self._keep(frame.time - track.fitted)) for track in tracks]  # type: ignore[arg-type]
+        fits = self.aligner.fit_poses([frame.pixels] * len(tracks), starts, memories)
+        for (number, track), face in zip(moved.items(), fits, strict=True):
             # Two fits can slide onto one face; whose it is comes after.
             if face.confidence > 0.5 and not any(same_face(other.face.pose, face.pose) for other in candidates):
                 candidates.append(_Candidate(face, looks_of(frame.pixels, face, track.expected.looks), number))
         return candidates
+
+    def _keeps_fit(self, track: _Followed, frame: Frame) -> bool:
+        trace = track.face.trace
+        crop = cut(frame.pixels, trace.to_image, len(trace.crop))
+        if frame.time - track.fitted < self.rest:
+            pose = trace.to_image.inverse().after(track.face.pose)
+            return bool(thumbnail(crop, pose) @ thumbnail(trace.crop, pose) > ALIKE)
+        # A fit depends a little on where its crop was cut, so fitting one picture again would invent a movement.
+        return np.array_equal(crop, trace.crop)
 
     def _keep(self, elapsed: float) -> np.float32:
         return np.float32(math.exp(-elapsed / self.memory) if self.memory else 0)
@@ -124,10 +147,6 @@ class Tracker:
             for face, looks, _ in candidates
         ]
         return {row: numbers[column] for row, column in association.assign(odds)}
-
-
-def _is_unchanged(face: Alignment, pixels: np.ndarray) -> bool:
-    return np.array_equal(cut(pixels, face.trace.to_image, len(face.trace.crop)), face.trace.crop)
 
 
 def follow_one(frames: Iterable[Frame], tracker: Tracker) -> Iterator[tuple[Frame, Alignment | None, int]]:

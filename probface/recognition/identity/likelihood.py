@@ -74,42 +74,45 @@ class Probe(NamedTuple):
 class Expected(NamedTuple):
     """A new face's setting plus person is ``N(a x + b p, doubt)``, less the noise that the setting takes over.
 
-    The axes are member, alone or shared, kind, block.
+    The axes are alone or shared, kind, block, member. The longest comes last, where a CPU can work on many at once.
     """
 
-    a: Float[Array, "members 2 kinds blocks"]
-    b: Float[Array, "members 2 kinds blocks"]
-    doubt: Float[Array, "members 2 kinds blocks"]
+    a: Float[Array, "2 kinds blocks members"]
+    b: Float[Array, "2 kinds blocks members"]
+    doubt: Float[Array, "2 kinds blocks members"]
 
 
-def _log_normal(variances: Variances, squared: Array, variance: Array) -> Array:
-    return -variances.dof * (jnp.log(variance) + squared / variance) / 2
+def _log_normal(variances: Variances, squared: Array, variance: Array, counted: Numbers | float = 1.0) -> Array:
+    """Summed over the blocks that are counted."""
+    by_block = -counted * variances.dof[:, None] * (jnp.log(variance) + squared / variance) / 2
+    return reduce(jnp.add, jnp.moveaxis(by_block, -2, 0))
 
 
 def expectations(
     variances: Variances, members: Members, poor: Array
-) -> tuple[Float[Array, "members 2 kinds"], Expected, Expected]:
+) -> tuple[Float[Array, "2 kinds members"], Expected, Expected]:
     """The probability of each setting; what it predicts of the member; and of a stranger in it.
 
     Each kind of setting is either the member's alone or the whole gallery's, and then the others tell where it lies.
     """
-    others, xx, xp, pp = (part[:, None, None] for part in members[1:])
-    setting, person, recording = jnp.moveaxis(variances.shares, -1, 0)
+    others, xx, xp, pp = (part.T for part in members[1:])
+    setting, person, recording = jnp.moveaxis(variances.shares, -1, 0)[..., None]
     # One lens blurs everybody alike. As far as both pictures are poor, some of their noise is the setting's.
-    own_poor = members.noise.poor[:, None, None]
-    common = LASTING * variances.common * jnp.minimum(own_poor, poor)
+    own_poor = members.noise.poor.T
+    common = LASTING * variances.common[..., None] * jnp.minimum(own_poor, poor[:, None])
     setting = setting + common
 
     # Given the others, the setting is N(pull p, unsure).
-    told = jnp.array([0, 1])[:, None, None] * others * setting
+    told = jnp.array([0, 1])[:, None, None, None] * others * setting
     pull = told / (told + person + recording + own_poor - common)
     unsure = setting * (1 - pull)
-    total = unsure + person + jnp.maximum(members.noise.variance(variances)[:, None] - common, 0)
+    own_variance = jnp.moveaxis(members.noise.variance(variances), 0, -1)
+    total = unsure + person + jnp.maximum(own_variance - common, 0)
 
-    has_block = members.noise.lumpiness[:, None, None] > 0
-    fit = (has_block * _log_normal(variances, xx - 2 * pull * xp + pull**2 * pp, total)).sum(-1)
-    log_prior = variances.log_kinds - jnp.log(2)
-    weights = (1 - ELSEWHERE) * jax.nn.softmax(log_prior + fit, axis=(1, 2)) + ELSEWHERE * jnp.exp(log_prior)
+    has_block = 1.0 * (members.noise.lumpiness.T > 0)
+    fit = _log_normal(variances, xx - 2 * pull * xp + pull**2 * pp, total, has_block)
+    log_prior = variances.log_kinds[:, None] - jnp.log(2)
+    weights = (1 - ELSEWHERE) * jax.nn.softmax(log_prior + fit, axis=(0, 1)) + ELSEWHERE * jnp.exp(log_prior)
 
     def sharing(shared: Array, fresh: Array | float) -> Expected:
         gain = shared / total
@@ -121,11 +124,13 @@ def expectations(
 def log_likelihoods(variances: Variances, members: Members, probe: Probe) -> Float[Array, "2 members"]:
     """``log p(y)`` if it shows each member, and if it shows a stranger in that member's setting."""
     weights, same, stranger = expectations(variances, members, probe.poor)
-    xx, xp, pp, yx, yp = (part[:, None, None] for part in (*members[2:], probe.yx, probe.yp))
+    xx, xp, pp, yx, yp = (part.T for part in (*members[2:], probe.yx, probe.yp))
 
     def given(a: Array, b: Array, doubt: Array) -> Array:
-        squared = probe.yy - 2 * (a * yx + b * yp) + a**2 * xx + 2 * a * b * xp + b**2 * pp
-        by_block = _log_normal(variances, squared, jnp.maximum(doubt + probe.variance, 1e-3))
-        return logsumexp(reduce(jnp.add, jnp.moveaxis(by_block, -1, 0)) + jnp.log(weights), axis=(1, 2))
+        squared = probe.yy[:, None] - 2 * (a * yx + b * yp) + a**2 * xx + 2 * a * b * xp + b**2 * pp
+        variance = jnp.maximum(doubt + probe.variance[..., None], 1e-3)
+        # Fused with their inputs, the logarithms are taken one at a time, ten times slower.
+        squared, variance = jax.lax.optimization_barrier((squared, variance))
+        return logsumexp(_log_normal(variances, squared, variance) + jnp.log(weights), axis=(0, 1))
 
     return jnp.stack([given(*same), given(*stranger)])

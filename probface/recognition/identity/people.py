@@ -37,7 +37,7 @@ class Shortlist(NamedTuple):
     ) -> Float[Array, "2 slots"]:
         """Of a face with this mean, and this variance about its person."""
         yy = jnp.stack([y @ y for y in mean], -1)
-        yx = jnp.stack([x @ y for x, y in zip(self.means, mean, strict=True)], -1)
+        yx = jnp.stack([y @ x.T for x, y in zip(self.means, mean, strict=True)], -1)
         with_total = jnp.stack([total @ y for total, y in zip(self.totals, mean, strict=True)], -1)
         yp = (with_total - yx) / jnp.maximum(self.members.others, 1)
         return log_likelihoods(variances, self.members, Probe(variance, poor, yy, yx, yp))

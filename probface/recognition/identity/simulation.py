@@ -3,7 +3,6 @@
 import numpy as np
 from jaxtyping import Float
 
-from probface.inference.state_space import frame_at
 from probface.recognition.identity.likelihood import expectations
 from probface.recognition.identity.model import Frame
 from probface.recognition.identity.recogniser import Vectors
@@ -17,9 +16,9 @@ def simulate_stay(
 ) -> Vectors:
     """Frames of the first slot's person. A block's noise spans ``dof`` dimensions, among them the gallery's two."""
     settings, same, _ = expectations(frame.variances, frame.slots.members, frame.poor)
-    weights = np.asarray(settings[0], float)
+    weights = np.asarray(settings[..., 0], float)
     shared, kind = np.unravel_index(rng.choice(weights.size, p=weights.ravel() / weights.sum()), weights.shape)
-    a, b, doubt = np.asarray(frame_at(same, (0, shared, kind)))
+    a, b, doubt = np.asarray(same)[:, shared, kind, :, 0]
     lasting, others = np.asarray(frame.lasting(frame.poor))[kind], frame.slots.members.others[0]
 
     blocks = []
