@@ -18,6 +18,8 @@ from probface.recognition.identity.recogniser import Vectors
 from probface.training.recipes import Recipe
 
 GALLERY_SIZES = (1, 1, 3, 10, 20)
+# A gallery's stills of each person, at most. Only with several do trials tell a person from a recording.
+STILLS = (1, 1, 3, 8)
 TRIALS_PER_PERSON = 48
 # How often a trial's gallery and face are all poor in one way, and how often only the face is.
 ALL_POOR, FACE_POOR = 0.25, 0.1
@@ -33,12 +35,14 @@ BATCH, EPOCHS, RATE = 256, 24, 0.04
 class Trials(NamedTuple):
     """One face against a small gallery. Only a few members are kept: the best matches, and the face's own person."""
 
-    with_face: Float[np.ndarray, "trials kept blocks"]  # cosines
-    with_others: Float[np.ndarray, "trials kept blocks"]  # each member's cosines with the rest of the gallery, summed
+    with_face: Float[np.ndarray, "trials kept blocks"]  # products, with a member as the mean of their unit vectors
+    with_self: Float[np.ndarray, "trials kept blocks"]
+    with_others: Float[np.ndarray, "trials kept blocks"]  # with the rest of the gallery, summed
     all_with_face: Float[np.ndarray, "trials blocks"]
     all_with_all: Float[np.ndarray, "trials blocks"]
     quality: Float[np.ndarray, "trials kept+1 covariates"]  # the face's last
     stands_for: Float[np.ndarray, "trials kept"]  # how many members
+    stills: Int[np.ndarray, " trials"]  # of each member
     is_member: Int[np.ndarray, " trials"]  # then the face's person is the first
     is_older: Int[np.ndarray, " trials"]
 
@@ -73,25 +77,30 @@ def draw_trials(
         face = rng.choice(shown[who])
         own = [one for one in enrolled.get(who, []) if sessions[one] != sessions[face]]
         candidates = rng.permutation(list(enrolled))[: max(GALLERY_SIZES) + 1]
-        others = [rng.choice(enrolled[other]) for other in candidates if other != who]
+        others = [enrolled[other] for other in candidates if other != who]
         if own and others:
-            gallery = [*[rng.choice(own)] * is_member, *others][: rng.choice(GALLERY_SIZES)]
-            rows.append((*_trial(cosines, quality, np.array(gallery), int(face), is_member), is_older))
+            members = [*[own] * is_member, *others][: rng.choice(GALLERY_SIZES)]
+            stills = 1 if is_older else min(rng.choice(STILLS), len(own))
+            gallery = np.array([np.resize(rng.permutation(member), stills) for member in members])
+            rows.append((*_trial(cosines, quality, gallery, int(face), is_member), is_older))
     return Trials(*(np.array(column, np.float32) for column in zip(*rows, strict=True)))
 
 
 def _trial(
-    cosines: np.ndarray, quality: np.ndarray, gallery: np.ndarray, face: int, is_member: int
+    cosines: np.ndarray, quality: np.ndarray, gallery: Int[np.ndarray, "members stills"], face: int, is_member: int
 ) -> tuple[np.ndarray | int, ...]:
-    merit = cosines[face, gallery].sum(-1) + 9 * is_member * (np.arange(len(gallery)) == 0)
-    order = gallery[np.argsort(-merit)]
+    size, stills = gallery.shape
+    with_face = cosines[face, gallery].mean(1)
+    products = cosines[gallery[..., None, None], gallery].mean((1, 3))
+    order = np.argsort(-with_face.sum(-1) - 9 * is_member * (np.arange(size) == 0))
     kept = np.resize(order, KEPT)
-    stands_for = 1.0 * (np.arange(KEPT) < len(gallery))
-    if len(gallery) > KEPT:
-        kept[-1], stands_for[-1] = order[(KEPT - 1 + len(order)) // 2], len(order) - KEPT + 1
-    with_others = cosines[np.ix_(kept, gallery)].sum(1) - 1
-    sums = cosines[face, gallery].sum(0), cosines[np.ix_(gallery, gallery)].sum((0, 1))
-    return cosines[face, kept], with_others, *sums, quality[[*kept, face]], stands_for, is_member
+    stands_for = 1.0 * (np.arange(KEPT) < size)
+    if size > KEPT:
+        kept[-1], stands_for[-1] = order[(KEPT - 1 + size) // 2], size - KEPT + 1
+    with_self = products[kept, kept]
+    by_member = with_face[kept], with_self, products[kept].sum(1) - with_self
+    covariates = np.vstack([quality[gallery[kept]].mean(1), quality[face]])
+    return *by_member, with_face.sum(0), products.sum((0, 1)), covariates, stands_for, stills, is_member
 
 
 def trial_log_probability(variances: Variances, trial: Trials) -> Float[Array, ""]:
@@ -100,12 +109,13 @@ def trial_log_probability(variances: Variances, trial: Trials) -> Float[Array, "
     has_block = 1 - trial.is_older * ((blocks == 0) | (blocks == blocks[-1]))
     poor = variances.poor(trial.quality[:-1] * (1 - trial.is_older))
     face_poor = variances.poor(trial.quality[-1])
-    xx, yy = (1 + poor) * has_block, 1 + face_poor
+    squared, yy = (1 + poor) * has_block, 1 + face_poor
+    xx = squared * trial.with_self
     others = jnp.ones_like(xx) * has_block * (trial.stands_for.sum() - 1)
     count = others.clip(1)
-    noise = Noise(poor, jnp.zeros_like(xx), jnp.ones_like(xx) * has_block)
-    rest = trial.all_with_all - 2 * trial.with_others - 1
-    members = Members(noise, others, xx, xx * trial.with_others / count, xx * rest / count**2)
+    noise = Noise(poor, squared - xx, jnp.ones_like(xx) * has_block / trial.stills)
+    rest = trial.all_with_all - 2 * trial.with_others - trial.with_self
+    members = Members(noise, others, xx, squared * trial.with_others / count, squared * rest / count**2)
     lengths = has_block * jnp.sqrt((1 + poor) * yy)
     yp = lengths * (trial.all_with_face - trial.with_face) / count
     probe = Probe(variances.shares[..., 2] + face_poor, face_poor, yy, lengths * trial.with_face, yp)
@@ -121,7 +131,7 @@ def _constrained(free: Variances) -> Variances:
 
 def _first_guess(trials: Trials) -> Variances:
     """Moments of the clear pairs, in the free parameters."""
-    alone = trials.stands_for.sum(1) == 1
+    alone = (trials.stands_for.sum(1) == 1) & (trials.stills == 1)
     same, different = (trials.with_face[alone & (trials.is_member == kind), 0] for kind in (1, 0))
     person = np.clip(np.median(same, 0) - np.median(different, 0).clip(0), 0.05, 0.97)
     dof = np.clip(0.5 / (different.var(0) + 1e-6), 10, 500)
