@@ -3,7 +3,8 @@
     python analysis/motion.py DATA
 
 The clips are the aligner's validation faces under known motion. The loss is the Student-t surprise of each landmark's
-true place, and of its displacement over 1 and over 25 frames, under the smoothed posterior.
+true place, and of its displacement over 1 and over 25 frames, under the smoothed posterior; and the mean error, to
+which a heavy-tailed surprise pays little heed.
 """
 
 import sys
@@ -28,6 +29,8 @@ from probface.training.recipes import read_recipe
 FRAMES, LAGS = 75, (1, 25)
 # Holds each parameter's logarithm near its first guess where the clips say nothing.
 RIDGE = 0.002
+# The nats that an error of one eye distance costs.
+ERROR_COST = 800
 
 
 def clips(data: Path) -> list[tuple[Observation, np.ndarray]]:
@@ -60,7 +63,9 @@ def surprises(parameters: Motion, mesh: jax.Array, dof: float, seen: Observation
     smoothed = jax.tree.map(lambda one, others: jnp.concatenate([one[None], others]), start, rest)
     points = jax.vmap(motion.landmark_posterior)(smoothed, scales)
     errors = truth - points.mean
-    losses = [-student.log_density(errors, points.covariance, dof).mean()]
+    eyes = jnp.linalg.norm(truth[:, 36] - truth[:, 45], axis=-1, keepdims=True)
+    mean_error = (jnp.linalg.norm(errors, axis=-1) / eyes).mean()
+    losses = [ERROR_COST * mean_error, -student.log_density(errors, points.covariance, dof).mean()]
 
     variances = smoothed.covariance[..., 0, 0]
     turn = linear_part(motion.pose_of(smoothed.mean[:, :, 0], scales.unit).factor)[:, None]

@@ -80,6 +80,7 @@ def smoothing(request: Request) -> list[Table]:
             "smoothed": list(smoothed.landmarks),
         }
         own = {f"NME, {name}": point_errors(np.array(one), truth)[seen].mean() for name, one in answers.items()}
+        own["filtered less smoothed"] = own["NME, filtered"] - own["NME, smoothed"]
         draws = smoothed.sample(200, request.seed)
         own["a coordinate inside its 90% interval, %"] = _covered(draws, truth)
         for lag in (1, 25):
@@ -87,7 +88,7 @@ def smoothing(request: Request) -> list[Table]:
             own[f"its displacement over {lag} frames inside, %"] = _covered(moves, truth[lag:] - truth[:-lag])
         for name, value in (own | {"frames found, %": 100 * seen.mean()}).items():
             figures.setdefault(name, []).extend([value] if np.isfinite(value) else [])
-    rows = [[name, interval(values, scale=1, digits=2)] for name, values in figures.items()]
+    rows = [[name, interval(values, scale=1, digits=3)] for name, values in figures.items()]
     return [Table(f"Known motion, {request.model}", HEADER, rows)]
 
 
