@@ -13,7 +13,9 @@ test: $(VENV)/.test
 
 # The oldest release of each dependency that pyproject.toml allows.
 test-lowest: $(VENV)/.test $(LOWEST)/.test
-	@if [ -n "$$($(BIN)/uv pip freeze -q --python $(LOWEST) | grep -Fxvi "$$($(BIN)/uv pip freeze -q --python $(VENV))")" ]; \
+	$(BIN)/uv pip freeze -q --python $(LOWEST) > $(LOWEST)/lowest.txt
+	$(BIN)/uv pip freeze -q --python $(VENV) > $(LOWEST)/usual.txt
+	@if grep -qFxvi -f $(LOWEST)/usual.txt $(LOWEST)/lowest.txt; \
 	then $(LOWEST)/bin/pytest -n 2 --dist loadfile; \
 	else echo "the oldest releases allowed are those that 'make test' uses"; fi
 

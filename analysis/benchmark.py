@@ -5,8 +5,8 @@ micromamba create -p .venv-peers -c conda-forge python=3.11 dlib "numpy<2" pip
 python3.11 -m venv .venv-wheel && .venv-wheel/bin/pip install dlib-bin face-recognition-models opencv-python-headless
 python analysis/benchmark.py DATA .venv-peers/bin/python,.venv-wheel/bin/python [PART...]
 
-The parts are alignment, paper, filters, recognition, start-up and accuracy. Of dlib's two builds the faster counts:
-conda-forge's has BLAS, and the wheel's predictor can be quicker. For one core, run it under `taskset -c 0`.
+The parts are alignment, paper, filters, recognition, start-up, accuracy and verification. Of dlib's two builds the
+faster counts: conda-forge's has BLAS, and the wheel's predictor can be quicker. For one core, use `taskset -c 0`.
 """
 
 import pickle
@@ -321,6 +321,17 @@ def accuracy(request: Request, peers: Peers) -> Table:
     return Table("Peers' accuracy", ["figure", "value"], rows)
 
 
+def verification(request: Request, peers: Peers) -> Table:
+    """dlib's ResNet at its usual threshold, on every fifth pair. A missed face counts as half right."""
+    pairs = benchmarks.read_lfw_pairs(request.folder("lfw"))[::5]
+    ones, others = (
+        [to_rgb(read_image(path)) for path in side] for side in zip(*(pair[:2] for pair in pairs), strict=True)
+    )
+    _, distances = peers("resnet_distances", ones, others)()
+    right = np.where(np.isnan(distances), 0.5, (distances < 0.6) == [pair.same for pair in pairs])
+    return Table("LFW", ["peer", "pairs", "right, %"], [["dlib's ResNet", len(pairs), 100 * right.mean()]])
+
+
 def landmarks_jitter(peers: Peers, frames: list[np.ndarray], points: np.ndarray) -> list[float]:
     jobs = (("dlib_whole", frames), ("dlib_from_boxes", frames, [bounding_box(points)] * len(frames)))
     return [steadiness.jitter(np.array(peers(*job)()[1]), points) for job in jobs]
@@ -336,6 +347,7 @@ if __name__ == "__main__":
         "filters": partial(speed, [filter_rows]),
         "recognition": partial(speed, [recognition_rows]),
         "accuracy": accuracy,
+        "verification": verification,
     }
     for part in parts or tables:
         print(tables[part](Request(Path(data), Path()), others), flush=True)

@@ -230,6 +230,19 @@ def _chips(images: Images) -> list[np.ndarray]:
     return [dlib.get_face_chip(image, shape) for image, shape in shapes if shape]
 
 
+def resnet_distances(ones: Images, others: Images) -> Job:
+    """Between each pair's most central faces; NaN where one is missed."""
+
+    def embed(image: np.ndarray) -> np.ndarray:
+        middle = dlib.point(image.shape[1] // 2, image.shape[0] // 2)
+        boxes = sorted(hog(grey(image), 0) or hog(grey(image), 1), key=lambda box: dlib.length(box.center() - middle))
+        if not boxes:
+            return np.full(128, np.nan)
+        return np.array(resnet.compute_face_descriptor(image, predictor(image, boxes[0])))
+
+    return lambda: np.array([np.linalg.norm(embed(a) - embed(b)) for a, b in zip(ones, others, strict=True)])
+
+
 def resnet_names(stills: Images, clips: Sequence[Images]) -> Job:
     """The gallery index nearest to each clip, or -1 without a face."""
 

@@ -99,3 +99,13 @@ def test_assignment_takes_the_best_pairs_and_no_unlikely_one():
     assert assign([[5, -1], [2, -1]]) == [(0, 0)]
     assert assign([[-1, 3], [-2, -1]]) == [(0, 1)]
     assert assign([]) == assign([[], []]) == []
+
+
+def test_a_resting_face_is_fitted_again_in_time_or_once_it_moves(hopper):
+    rng = np.random.default_rng(0)
+    frames = [np.clip(hopper + rng.normal(0, 2, hopper.shape), 0, 255).astype(np.uint8) for _ in range(9)]
+    frames[8] = np.roll(frames[8], 20, axis=1)
+    tracker = Tracker(pf.Aligner(), rest=0.19)
+    faces = [tracker.step(frame)[0] for frame in read_frames(frames, fps=25)]
+    assert [index for index in range(1, 9) if faces[index] is not faces[index - 1]] == [5, 8]
+    assert_allclose(faces[8].landmarks.mean(0) - faces[7].landmarks.mean(0), (20, 0), atol=1.5)

@@ -4,7 +4,8 @@ from PIL import Image
 
 import probface as pf
 from probface.evaluation import demo
-from probface.tracking.embedder import Embedder
+from probface.tracking.embedder import FIVE_POINTS, Embedder
+from probface.training.embedding import _turned
 
 RECIPE = """
 kind = "embedding"
@@ -49,3 +50,11 @@ def test_an_embedding_learns_its_people_from_photos(tmp_path, hopper, collins, c
     assert kept @ vectors[0] / np.linalg.norm(kept) > 0.999
     with pytest.raises(pf.ProbfaceError, match="other layers"):
         pf.train(tmp_path / "recipe.toml", tmp_path / "people", tmp_path / "more.npz", start="embedding")
+
+
+def test_a_made_up_nod_moves_the_nose_against_the_cheeks():
+    nose, cheek = places = np.float32([FIVE_POINTS[2], FIVE_POINTS[2] + (20, 0)])
+    assert _turned(places, np.zeros(2)) == pytest.approx(places)
+    nose_source, cheek_source = _turned(places, np.array([0, 0.3]))
+    assert nose_source[1] < nose[1] - 1
+    assert cheek_source[1] > cheek[1] + 1
