@@ -17,6 +17,9 @@ from probface.io.images import read_image, to_grey
 from probface.io.video import read_frames
 from probface.tracking.clips import track, track_live
 
+# A point is blurred or covered where its variance is so many times its least in the clip.
+UNSURE = 2.5
+
 
 def noisy_stills(request: Request) -> Iterator[tuple[list[np.ndarray], np.ndarray]]:
     """Twenty test faces, each 40 times under sensor noise of 4 grey levels, with their labels."""
@@ -74,13 +77,19 @@ def smoothing(request: Request) -> list[Table]:
         box = bounding_box(truth[0])
         smoothed = track(frames, aligner, box=box)
         seen = smoothed.found
+        fits = aligner.fit_batch(frames, bounding_box(truth))
         answers = {
-            "fitted frame by frame": [one.landmarks for one in aligner.fit_batch(frames, bounding_box(truth))],
+            "fitted frame by frame": [one.landmarks for one in fits],
             "filtered": [one.landmarks for one in track_live(frames, aligner, box=box)],
             "smoothed": list(smoothed.landmarks),
         }
-        own = {f"NME, {name}": point_errors(np.array(one), truth)[seen].mean() for name, one in answers.items()}
-        own["filtered less smoothed"] = own["NME, filtered"] - own["NME, smoothed"]
+        errors = {name: point_errors(np.array(one), truth)[seen] for name, one in answers.items()}
+        own = {f"NME, {name}": error.mean() for name, error in errors.items()}
+        gains = errors["filtered"] - errors["smoothed"]
+        variances = trace2(np.array([one.covariance for one in fits]))
+        is_unsure = (variances > UNSURE * variances.min(0))[seen]
+        own["filtered less smoothed"] = gains.mean()
+        own["the same where a fit is unsure"] = gains[is_unsure].mean() if is_unsure.any() else np.nan
         draws = smoothed.sample(200, request.seed)
         own["a coordinate inside its 90% interval, %"] = _covered(draws, truth)
         for lag in (1, 25):

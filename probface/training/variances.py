@@ -75,10 +75,10 @@ def draw_trials(
         is_older = is_studio and enrolled is clear and rng.random() < OLDER
         who, is_member = rng.choice(list(shown)), int(rng.integers(2))
         face = rng.choice(shown[who])
-        own = [one for one in enrolled.get(who, []) if sessions[one] != sessions[face]]
+        own = np.array([one for one in enrolled.get(who, ()) if sessions[one] != sessions[face]])
         candidates = rng.permutation(list(enrolled))[: max(GALLERY_SIZES) + 1]
         others = [enrolled[other] for other in candidates if other != who]
-        if own and others:
+        if len(own) and others:
             members = [*[own] * is_member, *others][: rng.choice(GALLERY_SIZES)]
             stills = 1 if is_older else min(rng.choice(STILLS), len(own))
             gallery = np.array([np.resize(rng.permutation(member), stills) for member in members])
