@@ -6,7 +6,7 @@ import numpy as np
 
 from probface.errors import ProbfaceError
 from probface.recognition.features import Embedding, Stills, join, network_of
-from probface.recognition.identity.likelihood import Variances
+from probface.recognition.identity.likelihood import LASTING, Variances
 from probface.recognition.identity.recogniser import Recogniser
 from probface.tracking.embedder import shipped_embedder
 from probface.training.blocks import fit_blocks, is_studio
@@ -79,10 +79,15 @@ def _conditions(sample: Sample) -> list[tuple[int, Stills]]:
 
 
 def _moving_share(recogniser: Recogniser, variances: Variances, people: Cast) -> np.ndarray:
-    """How much frames vary within a clip, over how much recordings vary at the least. Without clips it stays."""
+    """How much frames vary beyond what their quality explains, over how much recordings vary at the least.
+
+    Too small a share makes a lively clip look like a run of cuts, so the livelier clips set it. Without clips it stays.
+    """
     shares = []
     for sample in [sample for own in people for sample in own if len(sample.clip) > 2]:
         vectors, poor = recogniser._replace(variances=variances).features(sample.stills)
         spread = np.array([block.var(0, ddof=1).sum() for block in vectors])
-        shares.append(spread / (variances.shares[..., 2].min(0) + poor.mean(0)))
-    return np.clip(np.median(shares, axis=0), 0.05, 0.8).astype(np.float32) if shares else variances.moving
+        shares.append((spread - (1 - LASTING) * poor.mean(0)) / variances.shares[..., 2].min(0))
+    if not shares:
+        return variances.moving
+    return np.quantile(shares, 0.9, axis=0).clip(0.05, 0.8).astype(np.float32)
