@@ -10,13 +10,15 @@ from jaxtyping import PRNGKeyArray
 from numpy.typing import ArrayLike
 
 from probface.alignment.aligner import as_aligner
+from probface.alignment.result import Alignment
 from probface.inference.runtime import check_count
 from probface.inference.seeds import random_key
 from probface.io.video import Frame
 from probface.recognition.following import Following, Options, Seen, Step
 from probface.recognition.identity.model import Priors
 from probface.recognition.model import RecognitionModel
-from probface.tracking.tracker import Tracker
+from probface.tracking.association import thumbnail
+from probface.tracking.tracker import ALIKE, Tracker
 
 
 class Lane(NamedTuple):
@@ -58,6 +60,7 @@ def follow_everyone(
     tracker = Tracker(as_aligner(model.gallery.aligner), box, rest=rest)
     lanes: dict[int, Lane] = {}
     occupants: dict[int, int] = {}  # the tracker's number for the face in each lane
+    pictures: dict[int, np.ndarray] = {}  # of each lane's face, when it was last weighed
     for index, frame in enumerate(frames):
         faces = tracker.step(frame)
         newcomers = [number for number in faces if number not in occupants.values()]
@@ -67,11 +70,12 @@ def follow_everyone(
             lane = None if number in newcomers else lanes[place]
             if lane and number not in faces:
                 lanes[place] = lane._replace(visible=False, is_new=False)
-            elif lane and faces[number] is lane.belief.seen.sighting.face:
-                lanes[place] = _carried(lane)
+            elif lane and _says_nothing(lane, frame, faces[number], pictures[place], rest):
+                lanes[place] = _carried(lane, faces[number])
             else:
                 now = Seen(frame.time, model.gallery.sight(frame.pixels, faces[number]))
                 lanes[place] = advance(step, options, lane, index, now)
+                pictures[place] = thumbnail(frame.pixels, faces[number].pose)
         yield Moment(frame.time, list(lanes.values()))
 
 
@@ -83,8 +87,17 @@ def follow_clip(step: Step, options: Options, clip: Iterable[Seen]) -> Iterator[
         yield Moment(now.time, [lane])
 
 
-def _carried(lane: Lane) -> Lane:
-    """A frame that keeps the last one's fit adds no evidence, and leaves the particles as they were."""
+def _says_nothing(lane: Lane, frame: Frame, face: Alignment, weighed: np.ndarray, rest: float) -> bool:
+    """Whether the tracker kept its last fit, or the face has only moved since it was weighed a moment ago."""
+    time, sighting = lane.belief.seen
+    if face is sighting.face:
+        return True
+    return bool(lane.visible and frame.time - time < rest and thumbnail(frame.pixels, face.pose) @ weighed > ALIKE)
+
+
+def _carried(lane: Lane, face: Alignment) -> Lane:
+    time, sighting = lane.belief.seen
     figures = lane.belief.figures.copy()
-    figures[:, 0] = 0
-    return lane._replace(belief=lane.belief._replace(figures=figures, changed=False), is_new=False)
+    figures[:, 0] = 0  # no evidence; the particles are as they were
+    belief = lane.belief._replace(seen=Seen(time, sighting._replace(face=face)), figures=figures, changed=False)
+    return lane._replace(belief=belief, is_new=False)

@@ -177,6 +177,6 @@ def test_compact_evidence_has_the_same_density(gallery, hopper, clip):
 def test_like_frames_are_weighed_only_now_and_then_and_a_cut_at_once(gallery, hopper, collins):
     moving = [np.roll(hopper, shift, 1) for shift in range(12)]
     history = pf.recognize([*moving, collins], gallery).history.sel(identity="hopper")
-    assert np.flatnonzero(history.log_evidence).tolist() == [0, 5, 10, 12]
-    assert np.diff(history.box[:12, 0]) == pytest.approx([0, 0, 0, 0, 5, 0, 0, 0, 0, 5, 0], abs=0.7)
+    assert np.flatnonzero(history.log_evidence).tolist() == [0, 6, 12]
+    assert np.diff(history.box[:12, 0]) == pytest.approx([0, 2] * 5 + [0], abs=0.7)
     assert history.probabilities[11] > 0.99 and history.probabilities[12] < 0.01
