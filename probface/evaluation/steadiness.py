@@ -97,7 +97,7 @@ def smoothing(request: Request) -> list[Table]:
             own[f"its displacement over {lag} frames inside, %"] = _covered(moves, truth[lag:] - truth[:-lag])
         for name, value in (own | {"frames found, %": 100 * seen.mean()}).items():
             figures.setdefault(name, []).extend([value] if np.isfinite(value) else [])
-    rows = [[name, interval(values, scale=1, digits=3)] for name, values in figures.items()]
+    rows = [[name, interval(values, scale=1, digits=3)] for name, values in figures.items() if values]
     return [Table(f"Known motion, {request.model}", HEADER, rows)]
 
 
