@@ -85,21 +85,21 @@ class Aligner:
         faces: list[Alignment] = []
         for group, checked in boxed_groups(images, boxes):
             poses = box_pose(checked).after(in_box)
-            faces += fit_poses(self._fitter, group, poses, tolerance=LOOSE)
+            faces += fit_poses(self.fitter, group, poses, tolerance=LOOSE)
         return faces
 
     def search(self, pixels: np.ndarray, known: Sequence[Alignment] = ()) -> list[Alignment]:
         """The faces that the finder proposes and the fit confirms, other than those known."""
-        return search(self._fitter, self._finder, pixels, known, self.smallest_face)
+        return search(self.fitter, self._finder, pixels, known, self.smallest_face)
 
     def fit_poses(
         self, images: Sequence[np.ndarray], poses: Similarity, memories: Sequence[Memory] | None = None
     ) -> list[Alignment]:
         """Fit decoded images from starting poses of the mesh, cutting again where a start was poor."""
-        return fit_poses(self._fitter, images, poses, memories)
+        return fit_poses(self.fitter, images, poses, memories)
 
     @property
-    def _fitter(self) -> Fitter:
+    def fitter(self) -> Fitter:
         return Fitter(self.name, self.model, self.settings, self._calibrated)
 
 

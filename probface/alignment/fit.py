@@ -158,6 +158,21 @@ def fit_crops(model: AlignmentModel, settings: Settings, crops: Array, memory: M
 
 
 @compiled("settings")
+def fit_in_turn(
+    model: AlignmentModel, settings: Settings, crops: Array, memory: Memory, keeps: Array
+) -> tuple[Memory, Fit]:
+    """Fit crops of one face's successive frames, each with the memory of the one before."""
+
+    def step(memory: Memory, frame: tuple[PyTree, Array]) -> tuple[Memory, Fit]:
+        fit = _fit_one(model, settings, frame[0], memory._replace(keep=frame[1]), None)
+        assert fit.memory is not None
+        return fit.memory, fit
+
+    memory = jax.tree.map(lambda part: part.astype(float), memory)
+    return jax.lax.scan(step, memory, (model.detector.prepare(crops), keeps))
+
+
+@compiled("settings")
 def reassess(model: AlignmentModel, settings: Settings, crops: Array, fit: Fit) -> Fit:
     """Give another method's fit its covariance and confidence from one step of the calibrated method."""
 

@@ -1,14 +1,14 @@
 """Fitting faces from starting poses: cut crops, fit them in batches, and cut again where a start was poor."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from probface.alignment.fit import Fit, Memory, fit_crops, reassess
+from probface.alignment.fit import Fit, Memory, fit_crops, fit_in_turn, reassess
 from probface.alignment.model import AlignmentModel, Settings
 from probface.alignment.result import Alignment, Trace
 from probface.inference.geometry import Similarity, crop_frame
@@ -68,6 +68,30 @@ def fit_poses(
     return [faces[index] for index in range(len(images))]
 
 
+def begin_fits(
+    fitter: Fitter, images: Sequence[np.ndarray], poses: Similarity, memory: Memory, keeps: np.ndarray
+) -> tuple[Callable[[], list[Alignment | None]], Memory]:
+    """Set JAX to fit one face in successive frames, and return at once.
+
+    The function gives the faces, with None where a crop was too far off. The memory is that after the last frame.
+    """
+    crops = np.array([_crop(fitter, image, poses.at(index)) for index, image in enumerate(images)])
+    memory, pending = fit_in_turn(fitter.model, fitter.settings, crops, memory, keeps)
+
+    @cache
+    def faces() -> list[Alignment | None]:
+        fit = jax.tree.map(np.asarray, pending)
+        fitted = _in_images(fitter, crops, fit, poses)
+        return [None if off else face for face, off in zip(fitted, _is_off(fit.pose, TIGHT), strict=True)]
+
+    return faces, memory
+
+
+def _crop(fitter: Fitter, image: np.ndarray, pose: Similarity) -> np.ndarray:
+    size, unit = fitter.model.detector.crop_size, fitter.model.detector.crop_unit
+    return cut(image, pose.after(crop_frame(size, unit).inverse()), size)
+
+
 def _is_off(in_crop: Similarity, tolerance: Tolerance) -> np.ndarray:
     log_factor = np.log(in_crop.factor)
     errors = np.abs([log_factor.real, log_factor.imag, in_crop.shift])
@@ -96,9 +120,7 @@ def _fit_once(
     batch: np.ndarray,
 ) -> tuple[list[Alignment], Fit]:
     """One pass over one batch: its faces, and their fits in the crops."""
-    size = fitter.model.detector.crop_size
-    to_mesh = crop_frame(size, fitter.model.detector.crop_unit).inverse()
-    crops = np.array([cut(images[index], poses.at(index).after(to_mesh), size) for index in batch])
+    crops = np.array([_crop(fitter, images[index], poses.at(index)) for index in batch])
     memory = None
     if memories:
         own = [memories[index] for index in batch]

@@ -17,7 +17,7 @@ from probface.io.progress import progress
 from probface.io.video import VideoLike, read_frames
 from probface.tracking.motion import Motion, Observation
 from probface.tracking.track import Stay, Track
-from probface.tracking.tracker import MEMORY, PATIENCE, Tracker, follow_one
+from probface.tracking.tracker import MEMORY, PATIENCE, Tracker, follow_all, follow_one
 from probface.tracking.trajectory import filter_frame, filter_stay
 
 
@@ -59,7 +59,7 @@ def track(
         Track(10 frames over 0.36 s, face found in 10)
     """
     tracker = Tracker(as_aligner(model), box, memory)
-    steps = follow_one(read_frames(video, fps, times), tracker)
+    steps = follow_one(read_frames(video, fps, times), tracker, live=False)
     clock, people = _record((frame.time, {number: face} if face else {}) for frame, face, number in steps)
     if len(people) > 1:
         where = f"{os.fspath(video)}: " if isinstance(video, str | os.PathLike) else ""
@@ -88,7 +88,8 @@ def track_all(
         2
     """
     tracker = Tracker(as_aligner(model), memory=memory)
-    clock, people = _record((frame.time, tracker.step(frame)) for frame in read_frames(video, fps, times))
+    steps = follow_all(read_frames(video, fps, times), tracker, live=False)
+    clock, people = _record((frame.time, faces) for frame, faces in steps)
     return [_smoothed(tracker, clock, range(own[0].frame, own[-1].frame + 1), [own]) for own in people]
 
 

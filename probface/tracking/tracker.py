@@ -1,7 +1,7 @@
 """Following faces from frame to frame: each is fitted from where it was, and then told whose it is."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from probface.errors import ProbfaceError
 from probface.inference.geometry import Similarity
 from probface.io.crops import cut
 from probface.io.video import Frame
-from probface.tracking import association
+from probface.tracking import association, runs
 from probface.tracking.association import Expectation, Looks, looks_of, thumbnail
 
 # How often to look for newcomers while nobody is missing, and how long to wait for someone who is (seconds).
@@ -32,6 +32,7 @@ class _Followed(NamedTuple):
     memory: Memory
     expected: Expectation
     fitted: float  # when
+    ahead: Sequence[runs.Run] = ()
 
 
 class _Candidate(NamedTuple):
@@ -59,8 +60,11 @@ class Tracker:
         belief = anchor(aligner.model.mesh, aligner.settings)
         self._blank = Memory(belief.mean, belief, np.float32(0))  # type: ignore[arg-type]
 
-    def step(self, frame: Frame) -> dict[int, Alignment]:
-        """The faces in this frame, by the number of their track. A repeated picture gives the very same fits."""
+    def step(self, frame: Frame, coming: Sequence[Frame] = ()) -> dict[int, Alignment]:
+        """The faces in this frame, by the number of their track. A repeated picture gives the very same fits.
+
+        Given the frames that are ``coming``, it starts on those too.
+        """
         if self.box is None:
             waiting = {n: own for n, own in self.followed.items() if frame.time - own.expected.time <= PATIENCE}
             self.followed = {n: own for n, own in self.followed.items() if n in waiting or n in self._visible}
@@ -80,16 +84,20 @@ class Tracker:
 
         for index, (face, looks, source) in enumerate(candidates):
             if index in owners:
-                number = owners[index]
-                before = self.followed[number]
-                memory = face.trace.fit.memory if source == number else None
-                expected = association.seen_again(before.expected, frame.time, face, looks)
-                fitted = before.fitted if face is before.face else frame.time
-                self.followed[number] = _Followed(face, memory or self._blank, expected, fitted)
+                self._continue(owners[index], candidates[index], frame.time, coming)
             elif self.box is None and source is None:
                 owners[index] = self._begin(frame.time, face, looks)
         self._visible = sorted(owners.values())
         return {number: self.followed[number].face for number in self._visible}
+
+    def _continue(self, number: int, candidate: _Candidate, time: float, coming: Sequence[Frame]) -> None:
+        before, (face, looks, source) = self.followed[number], candidate
+        memory = (face.trace.fit.memory if source == number else None) or self._blank
+        expected = association.seen_again(before.expected, time, face, looks)
+        fitted = before.fitted if face is before.face else time
+        ahead = before.ahead if face is runs.face_at(before.ahead, time) else ()
+        ahead = runs.extended(self.aligner.fitter, ahead, face, memory, expected, coming, self._keep)
+        self.followed[number] = _Followed(face, memory, expected, fitted, ahead)
 
     def _begin(self, time: float, face: Alignment, looks: Looks) -> int:
         number = next(self._numbers)
@@ -115,17 +123,21 @@ class Tracker:
                 candidates.append(_Candidate(track.face, track.expected.looks, number))
             else:
                 moved[number] = track
-        if not moved:
-            return candidates
-        tracks = moved.values()
-        starts = Similarity(*np.array([track.face.pose for track in tracks]).T)
-        memories = [track.memory._replace(keep=self._keep(frame.time - track.fitted)) for track in tracks]  # type: ignore[arg-type]
-        fits = self.aligner.fit_poses([frame.pixels] * len(tracks), starts, memories)
-        for (number, track), face in zip(moved.items(), fits, strict=True):
+        fits = {number: face for number, track in moved.items() if (face := runs.face_at(track.ahead, frame.time))}
+        fits |= self._fit(frame, {number: track for number, track in moved.items() if number not in fits})
+        for number, track in moved.items():
+            face = fits[number]
             # Two fits can slide onto one face; whose it is comes after.
             if face.confidence > 0.5 and not any(same_face(other.face.pose, face.pose) for other in candidates):
                 candidates.append(_Candidate(face, looks_of(frame.pixels, face, track.expected.looks), number))
         return candidates
+
+    def _fit(self, frame: Frame, tracks: dict[int, _Followed]) -> dict[int, Alignment]:
+        if not tracks:
+            return {}
+        starts = Similarity(*np.array([track.face.pose for track in tracks.values()]).T)
+        memories = [track.memory._replace(keep=self._keep(frame.time - track.fitted)) for track in tracks.values()]  # type: ignore[arg-type]
+        return dict(zip(tracks, self.aligner.fit_poses([frame.pixels] * len(tracks), starts, memories), strict=True))
 
     def _keeps_fit(self, track: _Followed, frame: Frame) -> bool:
         trace = track.face.trace
@@ -149,15 +161,24 @@ class Tracker:
         return {row: numbers[column] for row, column in association.assign(odds)}
 
 
-def follow_one(frames: Iterable[Frame], tracker: Tracker) -> Iterator[tuple[Frame, Alignment | None, int]]:
+def follow_all(
+    frames: Iterable[Frame], tracker: Tracker, live: bool = True
+) -> Iterator[tuple[Frame, dict[int, Alignment]]]:
+    """Each frame with its faces. Unless the answers are wanted ``live``, a few frames are read ahead."""
+    for frame, coming in ((frame, ()) for frame in frames) if live else runs.with_coming(frames):
+        yield frame, tracker.step(frame, coming)
+
+
+def follow_one(
+    frames: Iterable[Frame], tracker: Tracker, live: bool = True
+) -> Iterator[tuple[Frame, Alignment | None, int]]:
     """Each frame with the most confident face, and its track's number.
 
     Once that face is lost a newcomer may take over, but never a bystander.
     """
     lead = -1
     bystanders: set[int] = set()
-    for frame in frames:
-        faces = tracker.step(frame)
+    for frame, faces in follow_all(frames, tracker, live):
         if lead not in faces:
             lead = next((number for number in faces if number not in bystanders), lead)
         if lead in faces:

@@ -70,9 +70,11 @@ def test_a_long_gap_is_not_bridged(hopper, blank, face):
     assert np.isnan(track.sample(4)).all((0, 2, 3)).tolist() == [False, True, False]
 
 
-def test_smoothing_ends_where_filtering_does_and_is_surer_before(moving):
-    frames, _, track = moving
-    live = list(pf.track_live(iter(frames)))
+def test_smoothing_ends_where_filtering_does_and_is_surer_before(moving, monkeypatch):
+    # Both must filter the same fits, so no crop is cut ahead.
+    monkeypatch.setattr("probface.tracking.runs.AHEAD", 0)
+    frames, _, _ = moving
+    track, live = pf.track(frames), list(pf.track_live(iter(frames)))
     assert [one.found for one in live] == track.found.tolist()
     assert_allclose(live[-1].landmarks, track.landmarks[-1], atol=1e-3)
     filtered = np.array([one.covariance for one in live])
