@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from probface.evaluation.comparison import Comparison, compare
     from probface.inference.filters import particle_filter
     from probface.inference.state_space import StateSpaceModel
+    from probface.io.video import read_frames
     from probface.recognition.clustering import cluster
     from probface.recognition.gallery import Gallery
     from probface.recognition.model import RecognitionModel
@@ -50,6 +51,7 @@ _HOMES = {
     "evaluation.comparison": ["Comparison", "compare"],
     "inference.filters": ["particle_filter"],
     "inference.state_space": ["StateSpaceModel"],
+    "io.video": ["read_frames"],
     "sampling": ["mcmc", "particle_mcmc", "smc"],
     "recognition.gallery": ["Gallery"],
     "recognition.paper.matcher": ["match_templates"],
@@ -65,8 +67,8 @@ __all__ = [
     "INNER_LIPS", "JAW", "LEFT_BROW", "LEFT_EYE", "MOUTH", "NOSE", "OUTER_LIPS", "RIGHT_BROW", "RIGHT_EYE",
     "Aligner", "Alignment", "Comparison", "Gallery", "OnnxEmbedding", "ProbfaceError", "ProbfaceWarning", "Recognition",
     "RecognitionModel", "ShapeModel", "StateSpaceModel", "Track", "align", "cluster", "compare", "demo",
-    "identify", "match_templates", "mcmc", "particle_filter", "particle_mcmc", "recognize", "smc", "stream", "track",
-    "track_all", "track_live", "train", "verify",
+    "identify", "match_templates", "mcmc", "particle_filter", "particle_mcmc", "read_frames", "recognize", "smc",
+    "stream", "track", "track_all", "track_live", "train", "verify",
 ]  # fmt: skip
 
 

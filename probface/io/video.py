@@ -46,7 +46,12 @@ def files_of(source: VideoLike) -> Iterator[PathLike]:
 
 
 def read_frames(video: VideoLike, fps: float | None = None, times: Iterable[float] | None = None) -> Iterator[Frame]:
-    """Upright frames with their times in seconds: from ``times``, else ``fps``, else the file, else 25 a second."""
+    """Upright frames with their times in seconds: from ``times``, else ``fps``, else the file, else 25 a second.
+
+    Example:
+        >>> [(frame.time, frame.pixels.ndim) for frame in pf.read_frames(pf.demo.clip(2))]
+        [(0.0, 3), (0.04, 3)]
+    """
     if fps is not None and not 0 < fps < math.inf:
         raise ProbfaceError(f"fps must be positive, not {fps!r}")
     steady = (index / (fps or DEFAULT_FPS) for index in count())
