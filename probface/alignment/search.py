@@ -1,6 +1,8 @@
-"""Searching an image for faces: the finder proposes and judges, and the fit has a say in the doubtful cases."""
+"""Searching an image for faces: the finder proposes, the fit has a say, and the finder's judge settles doubts."""
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import compress
 from operator import attrgetter
 
 import numpy as np
@@ -8,12 +10,16 @@ import numpy as np
 from probface.alignment.passes import Fitter, fit_poses
 from probface.alignment.result import Alignment
 from probface.detection.finder import WORTH_A_LOOK, Candidates, Finder, look_closer, propose, propose_turned, same_face
+from probface.detection.judge import judge
 from probface.inference.geometry import Similarity
+from probface.inference.runtime import in_parallel
 from probface.io.images import to_grey
 
-# A face needs the finder's log-odds and the fit's to sum above CONFIRMED. The fit's say is bounded:
-# a profile is a face, though it cannot be fitted well.
-CONFIRMED, AGAINST, IN_FAVOUR = 2.5, -4.0, 5.0
+# The verifier's log-odds and the fit's are summed. The fit's say is bounded: a profile is a face, though it cannot be
+# fitted well. Between DISMISSED and PLAIN the judge decides, with half a say for the fit; without one, LIKELY does.
+AGAINST, IN_FAVOUR = -4.0, 5.0
+DISMISSED, LIKELY, PLAIN = -3.0, 2.5, 5.0
+CONFIRMED = 0.5
 # A fit needs so much from the verifier, and from it and the scanner together. The sum halves the fits in a crowd.
 WORTH_A_FIT, JOINTLY = -1.5, -0.5
 # In radians. A picture with no face so upright may be on its side.
@@ -29,20 +35,21 @@ def search(
     fitter: Fitter, finder: Finder, pixels: np.ndarray, known: Sequence[Alignment], smallest: float
 ) -> list[Alignment]:
     """The confirmed faces other than those known, most confident first."""
-    pixels = to_grey(pixels)
+    grey = to_grey(pixels)
     faces = list(known)
 
     def add_faces(proposals: Candidates) -> None:
         proposals = _elsewhere(fitter, proposals, faces)
-        judged = look_closer(finder, pixels, proposals)
-        hopeful = (judged.log_odds > WORTH_A_FIT) & (judged.log_odds + proposals.log_odds > JOINTLY)
-        for face in _confirm(fitter, pixels, _distinct(judged.at(hopeful))):
+        verified = look_closer(finder, grey, proposals)
+        hopeful = (verified.log_odds > WORTH_A_FIT) & (verified.log_odds + proposals.log_odds > JOINTLY)
+        candidates = _distinct(verified.at(hopeful))
+        for face in _confirmed(finder, pixels, candidates, _fit(fitter, grey, candidates)):
             if not any(same_face(other.pose, face.pose) for other in faces):
                 faces.append(face)
 
-    add_faces(propose(finder.scanner, pixels, WORTH_A_LOOK, smallest))
+    add_faces(propose(finder.scanner, grey, WORTH_A_LOOK, smallest))
     if not known and not any(abs(np.angle(face.pose.factor)) < UPRIGHT for face in faces):
-        add_faces(propose_turned(finder.scanner, pixels, smallest))
+        add_faces(propose_turned(finder.scanner, grey, smallest))
     return sorted(faces[len(known) :], key=_log_odds, reverse=True)
 
 
@@ -65,16 +72,23 @@ def _distinct(candidates: Candidates) -> Candidates:
     return candidates.at(np.array(kept, int))
 
 
-def _confirm(fitter: Fitter, pixels: np.ndarray, candidates: Candidates) -> list[Alignment]:
-    """The fits that bear out their candidates, most confident first."""
+def _fit(fitter: Fitter, pixels: np.ndarray, candidates: Candidates) -> list[Alignment]:
     poses = candidates.poses.after(fitter.model.start)
     fits = fit_poses(fitter, [pixels] * len(poses.shift), poses, give_up=AGAINST)
-    confirmed = []
-    for index, (face, judged) in enumerate(zip(fits, candidates.log_odds, strict=True)):
-        if fitter.model.detector.restarts and judged > CONFIRMED and face.log_odds < SURE:
+    for index, (face, log_odds) in enumerate(zip(fits, candidates.log_odds, strict=True)):
+        if fitter.model.detector.restarts and log_odds > LIKELY and face.log_odds < SURE:
             nearby = poses.at(index).after(RESTARTS)
-            others = fit_poses(fitter, [pixels] * len(nearby.shift), nearby)
-            face = max(face, *others, key=_log_odds)
-        if judged + np.clip(face.log_odds, AGAINST, IN_FAVOUR) > CONFIRMED:
-            confirmed.append(face)
-    return sorted(confirmed, key=_log_odds, reverse=True)
+            fits[index] = max(face, *fit_poses(fitter, [pixels] * len(nearby.shift), nearby), key=_log_odds)
+    return fits
+
+
+def _confirmed(finder: Finder, pixels: np.ndarray, candidates: Candidates, fits: list[Alignment]) -> list[Alignment]:
+    """The fits of the candidates that are faces, most confident first."""
+    say = np.clip([face.log_odds for face in fits], AGAINST, IN_FAVOUR)
+    log_odds = candidates.log_odds + say
+    is_face = log_odds > LIKELY
+    if finder.judge:
+        doubtful = np.flatnonzero((log_odds > DISMISSED) & (log_odds <= PLAIN))
+        verdicts = in_parallel(partial(judge, finder.judge, pixels), list(map(candidates.poses.at, doubtful)))
+        is_face[doubtful] = verdicts + say[doubtful] / 2 > CONFIRMED
+    return sorted(compress(fits, is_face), key=_log_odds, reverse=True)

@@ -28,7 +28,7 @@ def train(
     data: Annotated[list[Path], typer.Argument(help="Labelled faces or, for recognition, folders of people.")],
     out: Annotated[Path, typer.Option(help="The model's .npz file.")],
     origin: Annotated[int, typer.Option(help="The number of the first pixel in .pts files.")] = 1,
-    start: Annotated[str | None, typer.Option(help="A landmark network or embedding to start from.")] = None,
+    start: Annotated[str | None, typer.Option(help="A trained network, or a finder, to start from.")] = None,
     backgrounds: Annotated[list[Path] | None, typer.Option(help="For a finder: face-free pictures or scenes.")] = None,
     cohort: Annotated[list[Path] | None, typer.Option(help="For a recogniser: a folder of unnamed faces.")] = None,
     embedding: Embedding = None,

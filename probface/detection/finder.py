@@ -46,6 +46,7 @@ TURNED = 1.0
 class Finder(NamedTuple):
     scanner: Weights
     verifier: Weights  # empty in a finder of format 2
+    judge: Weights  # likewise
 
 
 class Candidates(NamedTuple):
@@ -65,11 +66,13 @@ class Candidates(NamedTuple):
 def load_finder(model: PathLike = "finder") -> Finder:
     with archive.load(archive.locate(model), "finder") as (arrays, _):
         scanner = archive.unnest("scanner", arrays) or dict(arrays)
-        return jax.device_put(Finder(scanner, archive.unnest("verifier", arrays)))
+        return jax.device_put(Finder(scanner, archive.unnest("verifier", arrays), archive.unnest("judge", arrays)))
 
 
 def save_finder(path: PathLike, finder: Finder, recipe: object) -> None:
-    arrays = archive.nest("scanner", finder.scanner) | archive.nest("verifier", finder.verifier)
+    arrays: archive.Arrays = {}
+    for name, weights in finder._asdict().items():
+        arrays |= archive.nest(name, weights)
     archive.save(path, "finder", arrays, {"recipe": recipe})
 
 
@@ -108,17 +111,17 @@ def propose_turned(scanner: Weights, image: np.ndarray, smallest: float) -> Cand
 
 
 def look_closer(finder: Finder, image: np.ndarray, proposals: Candidates) -> Candidates:
-    """The proposals in their order, each judged and placed anew from an upright tile."""
+    """The proposals in their order, each rated and placed anew from an upright tile."""
     if not len(proposals.log_odds):
         return proposals
     if not finder.verifier:
         return _scan_again(finder.scanner, image, proposals)
-    judged = _judge(finder.verifier, image, proposals.poses)
-    change = proposals.poses.inverse().after(judged.poses)
-    again = (np.maximum(abs(change.factor - 1), abs(change.shift)) > FAR_OFF) & (judged.log_odds > HOPELESS)
+    verified = _verified(finder.verifier, image, proposals.poses)
+    change = proposals.poses.inverse().after(verified.poses)
+    again = (np.maximum(abs(change.factor - 1), abs(change.shift)) > FAR_OFF) & (verified.log_odds > HOPELESS)
     if again.any():
-        judged.put(again, _judge(finder.verifier, image, judged.poses.at(again)))
-    return judged._replace(log_odds=judged.log_odds - TURNED * (abs(np.angle(judged.poses.factor)) > 1))
+        verified.put(again, _verified(finder.verifier, image, verified.poses.at(again)))
+    return verified._replace(log_odds=verified.log_odds - TURNED * (abs(np.angle(verified.poses.factor)) > 1))
 
 
 def nearest_candidate(finder: Finder, image: np.ndarray, points: np.ndarray) -> Similarity | None:
@@ -162,14 +165,14 @@ def _tiles(image: np.ndarray, poses: Similarity) -> np.ndarray:
     return tiles
 
 
-def _judge(verifier: Weights, image: np.ndarray, poses: Similarity) -> Candidates:
+def _verified(verifier: Weights, image: np.ndarray, poses: Similarity) -> Candidates:
     outputs = np.concatenate([_verify(verifier, batch) for batch in _tiles(image, poses)])[: len(poses.shift)]
     placed = poses.after(Similarity(1 / TILE_FACE, 0)).after(decode_place(outputs[:, 1:]))
     return Candidates(placed, outputs[:, 0].astype(float))
 
 
 def _scan_again(scanner: Weights, image: np.ndarray, proposals: Candidates) -> Candidates:
-    """With no verifier the scanner judges the tiles: a face gains from being upright, a chance pattern does not."""
+    """With no verifier the scanner rates the tiles: a face gains from being upright, a chance pattern does not."""
     outputs = np.concatenate([_scan(scanner, batch) for batch in _tiles(image, proposals.poses)])
     second = outputs[: len(proposals.log_odds), 1:-1, 1:-1, 0].max((1, 2)) - BASE_RATE
     return proposals._replace(log_odds=(proposals.log_odds + 2 * second) / 2)

@@ -1,4 +1,4 @@
-"""The finder's two networks: a scanner that proposes faces at any roll, and a verifier that looks at each one."""
+"""The finder's two small networks: a scanner that proposes faces at any roll, and a verifier that looks at each one."""
 
 import jax
 import jax.numpy as jnp

@@ -8,9 +8,9 @@ import numpy as np
 
 from probface.alignment.aligner import Aligner
 from probface.detection import networks
-from probface.detection.finder import Finder, propose, same_face
+from probface.detection.finder import Finder, load_finder, propose, same_face
 from probface.errors import ProbfaceError
-from probface.inference.geometry import Similarity, box_pose
+from probface.inference.geometry import Similarity, bounding_box, box_pose
 from probface.inference.layers import Weights
 from probface.io import datasets
 from probface.io.datasets import LabelledFace
@@ -19,6 +19,7 @@ from probface.io.images import list_images, read_image, to_grey
 from probface.io.outputs import check_output
 from probface.io.progress import progress
 from probface.training import augment
+from probface.training.judge import find_cases, train_judge
 from probface.training.labelled import fingerprint, fit_mesh, split_faces
 from probface.training.optimise import Schedule, optimise
 from probface.training.recipes import Recipe
@@ -31,12 +32,22 @@ MISTAKES, LEAST_MISTAKE = 60, -3.0
 
 
 def train_finder(
-    faces: Sequence[LabelledFace], backgrounds: Sequence[PathLike], recipe: Recipe, checkpoint: Path | None = None
+    faces: Sequence[LabelledFace],
+    backgrounds: Sequence[PathLike],
+    recipe: Recipe,
+    checkpoint: Path,
+    start: PathLike | None = None,
 ) -> Finder:
-    """``backgrounds`` are folders of face-free pictures, or of scenes whose ``faces.csv`` boxes their faces."""
-    second_checkpoint = checkpoint and checkpoint.with_suffix(".verifier.npz")
-    if second_checkpoint:
-        check_output(second_checkpoint, "checkpoint")
+    """``backgrounds`` are folders of face-free pictures, or of scenes whose ``faces.csv`` boxes their faces.
+
+    The judge goes on from that of the finder ``start``, or of the shipped one.
+    """
+    first_judge = load_finder(start or "finder").judge
+    if not first_judge:
+        raise ProbfaceError(f"{start}: has no judge to start from")
+    checkpoints = {name: checkpoint.with_suffix(f".{name}.npz") for name in ("verifier", "judge")}
+    for path in checkpoints.values():
+        check_output(path, "checkpoint")
     training, _ = split_faces(faces, recipe)
     group = partial(datasets.group_of, pattern=recipe["split"]["group"])
     unseen = {group(face.image) for face in faces} - {group(face.image) for face in training}
@@ -66,12 +77,18 @@ def train_finder(
         networks.initial_verifier(recipe["detector"]["verifier_channels"], seed),
         partial(verifier_example, scenes, drawn, _mistakes(scanner, scenery)),
         schedule._replace(batch=2 * schedule.batch),
-        second_checkpoint,
+        checkpoints["verifier"],
         mark,
     )
-    if second_checkpoint:
-        second_checkpoint.unlink(missing_ok=True)
-    return Finder(scanner, verifier)
+    finder = Finder(scanner, verifier, first_judge)
+    cases = find_cases(finder, pictures.items())
+    # Beside a labelled face there may be others, so these pictures give no counter-examples.
+    boxed = [(image, bounding_box(points)[None]) for image, points in training]
+    cases += [case for case in find_cases(finder, boxed) if case.is_face]
+    judge = train_judge(first_judge, cases, Schedule(**recipe["judge"], seed=seed), checkpoints["judge"], mark)
+    for path in checkpoints.values():
+        path.unlink(missing_ok=True)
+    return finder._replace(judge=judge)
 
 
 def _list_backgrounds(folders: Sequence[PathLike], recipe: Recipe) -> dict[Path, np.ndarray]:

@@ -63,6 +63,6 @@ def rarity(portraits: Sequence[Portrait], mesh: PointDistribution) -> np.ndarray
 
 def fingerprint(faces: Sequence[LabelledFace], recipe: Recipe) -> str:
     """What ties a checkpoint to its recipe and its data."""
-    chosen = json.dumps([recipe[key] for key in ("seed", "detector", "schedule")], sort_keys=True)
+    chosen = json.dumps([recipe.get(key) for key in ("seed", "detector", "schedule", "judge")], sort_keys=True)
     points = np.array([face.points for face in faces])
     return hashlib.sha256(chosen.encode() + points.tobytes()).hexdigest()

@@ -41,6 +41,7 @@ def train(
         data: labelled faces or, for an embedding or a recogniser, folders of people.
         origin: the number of the first pixel in ``.pts`` files.
         start: for a landmark network or an embedding, a trained one of the same channels whose weights it starts from.
+            For a finder, the one whose judge it starts from.
         backgrounds: for a finder, folders of face-free pictures or of labelled scenes.
         cohort: for a recogniser, folders of unnamed faces.
         embedding: for a recogniser, the function, ONNX model or trained network to fit further features for.
@@ -54,14 +55,13 @@ def train(
     chosen, out = read_recipe(recipe), Path(out)
     sources = [data] if isinstance(data, str | os.PathLike) else data
     kind: str = "aligner" if chosen["kind"] in ("network", "mosse") else chosen["kind"]
-    if start and chosen["kind"] not in ("network", "embedding"):
-        raise ProbfaceError(
-            f"only a landmark network or an embedding can start from another model, not a {chosen['kind']!r} recipe"
-        )
+    is_network = chosen["kind"] in ("network", "finder", "embedding")
+    if start and not is_network:
+        raise ProbfaceError(f"only a network can start from another model, not a {chosen['kind']!r} recipe")
     check_output(out, kind, overwrite=overwrite)
     # Only a network has a checkpoint; beside any other model, such a file is another run's.
-    checkpoint = out.with_suffix(".checkpoint.npz") if chosen["kind"] in ("network", "finder", "embedding") else None
-    if checkpoint:
+    checkpoint = out.with_suffix(".checkpoint.npz")
+    if is_network:
         check_output(checkpoint, "checkpoint")
 
     save: Callable[[Path], None]
@@ -73,7 +73,7 @@ def train(
     elif kind == "embedding":
         save = partial(save_embedder, weights=train_embedder(sources, chosen, checkpoint, start), recipe=chosen)
     elif kind == "finder":
-        finder = train_finder(_read_faces(sources, origin, chosen), backgrounds, chosen, checkpoint)
+        finder = train_finder(_read_faces(sources, origin, chosen), backgrounds, chosen, checkpoint, start)
         save = partial(save_finder, finder=finder, recipe=chosen)
     else:
         model, settings = train_aligner(_read_faces(sources, origin, chosen), chosen, checkpoint, start)
@@ -81,7 +81,7 @@ def train(
 
     with replacing(out, kind, overwrite=overwrite) as scratch:
         save(scratch)
-    if checkpoint:
+    if is_network:
         checkpoint.unlink(missing_ok=True)
 
 

@@ -56,7 +56,8 @@ def test_a_model_is_trained_on_any_markup(tmp_path, faces, puppet, recipe, error
 def test_a_finder_is_trained(tmp_path, faces, puppet):
     (tmp_path / "empty").mkdir()
     Image.effect_noise((200, 200), 60).save(tmp_path / "empty" / "noise.png")
-    (tmp_path / "recipe.toml").write_text('kind = "finder"\n[schedule]\nsteps = 300\nbatch = 6\nlearning_rate = 0.02')
+    schedules = "[schedule]\nsteps = 300\nbatch = 6\nlearning_rate = 0.02\n[judge]\nsteps = 5\nbatch = 4"
+    (tmp_path / "recipe.toml").write_text(f'kind = "finder"\n{schedules}')
     pf.train(tmp_path / "recipe.toml", faces, tmp_path / "mine.npz", backgrounds=[tmp_path / "empty"])
     pixels, points = puppet.frame(50.2, 0)
     assert_allclose(pf.Aligner(finder=tmp_path / "mine.npz").align(pixels)[0].landmarks, points, atol=4)
