@@ -19,9 +19,10 @@ from probface.io.images import to_grey
 # fitted well. Between DISMISSED and PLAIN the judge decides, with half a say for the fit; without one, LIKELY does.
 AGAINST, IN_FAVOUR = -4.0, 5.0
 DISMISSED, LIKELY, PLAIN = -3.0, 2.5, 5.0
-CONFIRMED = 0.5
 # A fit needs so much from the verifier, and from it and the scanner together. The sum halves the fits in a crowd.
 WORTH_A_FIT, JOINTLY = -1.5, -0.5
+# A poor fit within so many sizes of another face is a part of it.
+BESIDE = 0.6
 # In radians. A picture with no face so upright may be on its side.
 UPRIGHT = 0.7
 # A local search whose log-odds are below this tries again from nearby poses.
@@ -44,13 +45,20 @@ def search(
         hopeful = (verified.log_odds > WORTH_A_FIT) & (verified.log_odds + proposals.log_odds > JOINTLY)
         candidates = _distinct(verified.at(hopeful))
         for face in _confirmed(finder, pixels, candidates, _fit(fitter, grey, candidates)):
-            if not any(same_face(other.pose, face.pose) for other in faces):
+            if not any(_repeats(face, other) for other in faces):
                 faces.append(face)
 
     add_faces(propose(finder.scanner, grey, WORTH_A_LOOK, smallest))
     if not known and not any(abs(np.angle(face.pose.factor)) < UPRIGHT for face in faces):
         add_faces(propose_turned(finder.scanner, grey, smallest))
     return sorted(faces[len(known) :], key=_log_odds, reverse=True)
+
+
+def _repeats(face: Alignment, other: Alignment) -> bool:
+    """The judge sees a tile's surroundings, so it may take an ear for the face beside it."""
+    reach = BESIDE * max(abs(face.pose.factor), abs(other.pose.factor))
+    is_part = face.log_odds < 0 and abs(face.pose.shift - other.pose.shift) < reach
+    return bool(is_part or same_face(other.pose, face.pose))
 
 
 def _elsewhere(fitter: Fitter, proposals: Candidates, faces: Sequence[Alignment]) -> Candidates:
@@ -90,5 +98,5 @@ def _confirmed(finder: Finder, pixels: np.ndarray, candidates: Candidates, fits:
     if finder.judge:
         doubtful = np.flatnonzero((log_odds > DISMISSED) & (log_odds <= PLAIN))
         verdicts = in_parallel(partial(judge, finder.judge, pixels), list(map(candidates.poses.at, doubtful)))
-        is_face[doubtful] = verdicts + say[doubtful] / 2 > CONFIRMED
+        is_face[doubtful] = verdicts + say[doubtful] / 2 > 0
     return sorted(compress(fits, is_face), key=_log_odds, reverse=True)
