@@ -54,6 +54,7 @@ class Tracker:
             raise ProbfaceError(f"memory is a number of seconds from 0 to infinity, not {memory!r}")
         self.aligner, self.box, self.memory, self.rest = aligner, box, memory, rest
         self.followed: dict[int, _Followed] = {}
+        self.lead: int | None = None  # while this track is in sight, nobody else is missed
         self._visible: list[int] = []
         self._numbers = count()
         self._searched = -math.inf
@@ -74,7 +75,8 @@ class Tracker:
         candidates = self._advance(frame)
         owners = self._associate(frame.time, candidates)
         due = self.box is None and frame.time - self._searched >= SEARCH_INTERVAL
-        if due or len(owners) < len(self.followed) or not self.followed:
+        missed = len(owners) < len(self.followed) and self.lead not in owners.values()
+        if due or missed or not self.followed:
             self._searched = frame.time
             # A fit that nobody owns may have slid off its face, so only the finder can start a track.
             candidates = [candidates[index] for index in owners]
@@ -182,5 +184,6 @@ def follow_one(
         if lead not in faces:
             lead = next((number for number in faces if number not in bystanders), lead)
         if lead in faces:
+            tracker.lead = lead
             bystanders = (bystanders | faces.keys()) - {lead} & tracker.followed.keys()
         yield frame, faces.get(lead), lead

@@ -42,6 +42,18 @@ def test_a_bystander_is_never_taken_for_the_face(hopper, collins, blank, face):
         assert np.nanmax(track.landmarks[..., 0]) < 256
 
 
+def test_a_bystander_who_leaves_is_not_searched_for(hopper, collins, blank, monkeypatch):
+    aligner, searches = pf.Aligner(), []
+    search = aligner.search
+    monkeypatch.setattr(aligner, "search", lambda *arguments: searches.append(1) or search(*arguments))
+    alone = np.hstack([hopper, blank])
+    frames = [alone] + [np.hstack([hopper, collins])] * 8 + [alone] * 15
+    assert pf.track(frames, aligner).found.all()
+    assert len(searches) == 3
+    assert len(pf.track_all(frames, aligner)) == 2
+    assert len(searches) > 3 + 15
+
+
 def test_forgetting_keeps_the_prior_supple_and_no_frame_is_kept(puppet):
     def suppleness(memory):
         tracker, alive = Tracker(pf.Aligner(), memory=memory), weakref.WeakValueDictionary()
