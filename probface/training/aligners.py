@@ -12,6 +12,7 @@ from probface.alignment import mosse, network
 from probface.alignment.aligner import Aligner
 from probface.alignment.calibration import uncalibrated
 from probface.alignment.model import AlignmentModel, Settings, load_model
+from probface.alignment.regions import INNER_LIPS
 from probface.alignment.shape import PointDistribution
 from probface.detection import finder
 from probface.errors import ProbfaceError, check_choice
@@ -29,6 +30,8 @@ from probface.training.recipes import Recipe
 
 # In crop pixels. The optimiser takes steps of one size in every weight, and the offsets must settle early.
 CONVENTION_UNIT = 12.0
+# A mouth's opening has heavy tails, so the Gaussian prior narrows a wide one unless the inner lips may stray further.
+LIPS_RESIDUAL = 5.0
 
 
 def train_aligner(
@@ -45,10 +48,17 @@ def train_aligner(
     if recipe["kind"] == "mosse":
         model = model._replace(detector=_train_filters(portraits, mean, recipe))
     else:
-        model = model._replace(detector=_train_network(training, portraits, mesh, order, recipe, checkpoint, start))
+        detector = _train_network(training, portraits, mesh, order, recipe, checkpoint, start)
+        model = model._replace(mesh=_with_loose_lips(mesh), detector=detector)
     unseen = portraits_of(held_out, order, face_size=200)
     calibration = calibrate(Aligner((model, settings)), unseen, recipe["seed"])
     return model._replace(calibration=calibration), settings
+
+
+def _with_loose_lips(mesh: PointDistribution) -> PointDistribution:
+    if len(mesh.mean) != 68:
+        return mesh
+    return mesh._replace(residual_variance=mesh.residual_variance.at[np.array(INNER_LIPS)].multiply(LIPS_RESIDUAL))
 
 
 def _train_filters(portraits: Sequence[Portrait], mean: np.ndarray, recipe: Recipe) -> mosse.Mosse:

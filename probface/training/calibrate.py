@@ -23,6 +23,8 @@ from probface.training.augment import Portrait, pose_of, random_texture
 MISSED = 0.1
 # Covered and blurred copies teach how errors grow, but clean faces set the level.
 DEGRADED_WEIGHT = 0.25
+# A face that lacks points comes from another set. Those are few, and alone show how errors grow on unfamiliar faces.
+BORROWED_WEIGHT = 3.0
 
 
 def calibrate(aligner: Aligner, portraits: Sequence[Portrait], seed: int) -> Calibration:
@@ -45,6 +47,7 @@ def calibrate(aligner: Aligner, portraits: Sequence[Portrait], seed: int) -> Cal
     observed = np.array([fit.pose.inverse().covariances(fit.observed.covariance) for fit in fits])
     labelled = ~np.isnan(errors[..., 0])
     weights = np.tile([1, DEGRADED_WEIGHT, DEGRADED_WEIGHT], len(portraits))[:, None] * labelled
+    weights[~labelled.all(1)] *= BORROWED_WEIGHT
     hit = np.nanmean(np.linalg.norm(errors, axis=-1), axis=1) < MISSED
     errors = np.nan_to_num(errors)
     calibration = fit_marginals(errors, seen, observed, weights)
