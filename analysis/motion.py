@@ -99,13 +99,14 @@ if __name__ == "__main__":
         mesh, dof, guess = np.asarray(model.mesh.mean, float), float(model.calibration.dof), np.log(Motion())
 
         @jax.jit
-        def losses(logs: jax.Array, stacked: tuple) -> jax.Array:
-            return jax.lax.map(lambda clip: surprises(Motion(*jnp.exp(logs)), mesh, dof, *clip), stacked).mean(0)
+        @jax.value_and_grad
+        def loss(logs: jax.Array, stacked: tuple) -> jax.Array:
+            of_clip = jax.checkpoint(lambda clip: surprises(Motion(*jnp.exp(logs)), mesh, dof, *clip).sum())
+            return jax.lax.map(of_clip, stacked).mean() + RIDGE * ((logs - guess) ** 2).sum()
 
-        def loss(logs: np.ndarray) -> float:
-            return float(losses(logs, stacked).sum()) + RIDGE * ((logs - guess) ** 2).sum()
-
-        best = minimize(loss, guess, method="L-BFGS-B", options={"maxiter": 10, "eps": 1e-5}).x
-        print(len(made), "clips; surprises", losses(guess, stacked), "->", losses(best, stacked))
+        best = minimize(
+            lambda logs: jax.device_get(loss(logs, stacked)), guess, jac=True, tol=1e-5, method="L-BFGS-B"
+        ).x
+        print(len(made), "clips; loss", loss(guess, stacked)[0], "->", loss(best, stacked)[0])
     for name, value in zip(Motion._fields, np.exp(best), strict=True):
         print(f"{name} = {value:.2g}")

@@ -34,20 +34,20 @@ QUICK_GAIN, QUICK_MARGIN = 300.0, 100.0
 class Motion(NamedTuple):
     """The model's parameters, in mesh units and seconds. ``analysis/motion.py`` fits them."""
 
-    lasting: float = 77.0  # the odds that the least variance of a landmark so far is lasting
-    fresh: float = 0.0055  # the least share of a fit's variance that is fresh
-    jitter_gain: float = 1.4  # what the landmarks' usual step adds to that share
-    pose_noise: float = 0.52  # the pose's fresh variance, over a landmark's
-    renewed_by_step: float = 0.16  # the persistent error fades with the landmarks' steps, in sd squared
+    lasting: float = 39.0  # the odds that the least variance of a landmark so far is lasting
+    fresh: float = 0.0076  # the least share of a fit's variance that is fresh
+    jitter_gain: float = 4.6  # what the landmarks' usual step adds to that share
+    pose_noise: float = 0.21  # the pose's fresh variance, over a landmark's
+    renewed_by_step: float = 2.4  # the persistent error fades with the landmarks' steps, in sd squared
     renewed_by_doubt: float = 0.0067  # and with changes of their log variance
-    renewed_by_pose: float = 17.0  # and with the pose's steps
-    margin: float = 0.0051  # a step is motion once its square is so many times what errors explain
-    step_gain: float = 0.18  # from such a step to the variance of the motion
-    drift: float = 2.5e-08  # the variance a second of a face that is not seen to move
-    momentum: float = 3.1  # the share of the motion that carries on as velocity
-    coasting: float = 1.8  # the seconds over which a velocity fades
-    unseen_gain: float = 0.061  # without a picture, the variance of the motion over its recent mean
-    unseen_drift: float = 7.4e-06  # and at least this much a second
+    renewed_by_pose: float = 19.0  # and with the pose's steps
+    margin: float = 0.0043  # a step is motion once its square is so many times what errors explain
+    step_gain: float = 0.088  # from such a step to the variance of the motion
+    drift: float = 2e-08  # the variance a second of a face that is not seen to move
+    momentum: float = 2.0  # the share of the motion that carries on as velocity
+    coasting: float = 3.6  # the seconds over which a velocity fades
+    unseen_gain: float = 0.057  # without a picture, the variance of the motion over its recent mean
+    unseen_drift: float = 1.4e-05  # and at least this much a second
 
 
 class Observation(NamedTuple):
