@@ -38,13 +38,15 @@ def search(
     """The confirmed faces other than those known, most confident first."""
     grey = to_grey(pixels)
     faces = list(known)
+    # A local search cannot put a badly sized start right, and the judge would turn such a tile down.
+    plain = LIKELY if fitter.model.detector.restarts else PLAIN
 
     def add_faces(proposals: Candidates) -> None:
         proposals = _elsewhere(fitter, proposals, faces)
         verified = look_closer(finder, grey, proposals)
         hopeful = (verified.log_odds > WORTH_A_FIT) & (verified.log_odds + proposals.log_odds > JOINTLY)
         candidates = _distinct(verified.at(hopeful))
-        for face in _confirmed(finder, pixels, candidates, _fit(fitter, grey, candidates)):
+        for face in _confirmed(finder, pixels, candidates, _fit(fitter, grey, candidates), plain):
             if not any(_repeats(face, other) for other in faces):
                 faces.append(face)
 
@@ -90,13 +92,15 @@ def _fit(fitter: Fitter, pixels: np.ndarray, candidates: Candidates) -> list[Ali
     return fits
 
 
-def _confirmed(finder: Finder, pixels: np.ndarray, candidates: Candidates, fits: list[Alignment]) -> list[Alignment]:
+def _confirmed(
+    finder: Finder, pixels: np.ndarray, candidates: Candidates, fits: list[Alignment], plain: float
+) -> list[Alignment]:
     """The fits of the candidates that are faces, most confident first."""
     say = np.clip([face.log_odds for face in fits], AGAINST, IN_FAVOUR)
     log_odds = candidates.log_odds + say
     is_face = log_odds > LIKELY
     if finder.judge:
-        doubtful = np.flatnonzero((log_odds > DISMISSED) & (log_odds <= PLAIN))
+        doubtful = np.flatnonzero((log_odds > DISMISSED) & (log_odds <= plain))
         verdicts = in_parallel(partial(judge, finder.judge, pixels), list(map(candidates.poses.at, doubtful)))
         is_face[doubtful] = verdicts + say[doubtful] / 2 > 0
     return sorted(compress(fits, is_face), key=_log_odds, reverse=True)

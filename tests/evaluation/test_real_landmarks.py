@@ -16,7 +16,7 @@ def figures(protocol, data, out, **options):
 
 @pytest.mark.parametrize(
     ("model", "error", "found", "inside"),
-    [("default", 3.53, 100, 91.5), ("accurate", 3.29, 100, 91.5), ("paper", 5.5, 100, 91.0)],
+    [("default", 3.53, 100, 92.3), ("accurate", 3.29, 100, 92.3), ("paper", 5.5, 100, 91.0)],
 )
 def test_300w(data, tmp_path, model, error, found, inside):
     measured = figures("300w", data, tmp_path, model=model, every=4)
