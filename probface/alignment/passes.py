@@ -25,7 +25,7 @@ class Tolerance(NamedTuple):
 
 
 # From a box, speed matters most; after the finder, one more pass adds little to the time.
-LOOSE, TIGHT = Tolerance(0.18, 0.32, 0.15), Tolerance(0.07, 0.1, 0.05)
+LOOSE, TIGHT = Tolerance(0.18, 0.32, 0.12), Tolerance(0.07, 0.1, 0.05)
 
 
 class Fitter(NamedTuple):
