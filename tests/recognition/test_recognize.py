@@ -178,5 +178,6 @@ def test_like_frames_are_weighed_only_now_and_then_and_a_cut_at_once(gallery, ho
     moving = [np.roll(hopper, shift, 1) for shift in range(12)]
     history = pf.recognize([*moving, collins], gallery).history.sel(identity="hopper")
     assert np.flatnonzero(history.log_evidence).tolist() == [0, 6, 12]
-    assert np.diff(history.box[:12, 0]) == pytest.approx([0, 2] * 5 + [0], abs=0.7)
+    middles = history.box[:12, 0] + history.box[:12, 2] / 2
+    assert np.diff(middles) == pytest.approx([0, 2] * 5 + [0], abs=0.7)
     assert history.probabilities[11] > 0.99 and history.probabilities[12] < 0.01
